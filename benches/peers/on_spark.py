@@ -1,4 +1,4 @@
-"""Spark's side. Each figure is that of the better of its two state stores."""
+"""Spark's side. Each figure is that of the best of the given state stores."""
 
 import json
 import math
@@ -14,15 +14,15 @@ from pathlib import Path
 import duckdb
 import spark_query
 from results import Figures, Setup
-from spark_query import STORES, Job
+from spark_query import Job
 
 WARM_UP_SECONDS = 10
 ROWS_PER_SECOND = 100_000
-# By benchmark. Only the first repeat tries both stores, since the slower takes most of the time.
+# By benchmark. Only the first repeat tries each store, since the slower takes most of the time.
 BETTER_STORE: dict[str, str] = {}
 
 
-def backlog(setup: Setup) -> Figures:
+def backlog(stores: list[str], setup: Setup) -> Figures:
     """From `start()` to the query's end, in a JVM that has already run it."""
 
     def once(store: str, scratch: Path) -> Figures:
@@ -36,10 +36,10 @@ def backlog(setup: Setup) -> Figures:
         replace(timed, declarations=[]).start().awaitTermination()
         return {"seconds": time.perf_counter() - began}
 
-    return with_better_store(setup, "seconds", once)
+    return with_better_store(setup, "seconds", once, stores)
 
 
-def startup(setup: Setup) -> Figures:
+def startup(stores: list[str], setup: Setup) -> Figures:
     """A whole process that resumes a finished query."""
 
     def once(store: str, scratch: Path) -> Figures:
@@ -53,10 +53,10 @@ def startup(setup: Setup) -> Figures:
         return {"seconds": time.perf_counter() - began}
 
     # With nothing to do, Spark opens no state store.
-    return with_better_store(setup, "seconds", once, stores=("heap",))
+    return with_better_store(setup, "seconds", once, stores[-1:])
 
 
-def latency(setup: Setup) -> Figures:
+def latency(stores: list[str], setup: Setup) -> Figures:
     """From a file's landing to the end of its batch, in a JVM that has already run the query.
 
     Delta 4.4 does not support Spark 4.3, so Spark writes Parquet with its own file sink, which does less.
@@ -71,7 +71,7 @@ def latency(setup: Setup) -> Figures:
         percents = {"latencyP50Ms": 50, "latencyP99Ms": 99, "latencyMaxMs": 100}
         return {name: 1000 * waits[math.ceil(len(waits) * p / 100) - 1] for name, p in percents.items()}
 
-    return with_better_store(setup, "latencyP99Ms", once)
+    return with_better_store(setup, "latencyP99Ms", once, stores)
 
 
 def feed(setup: Setup, store: str, folder: Path, files: list[Path], rows_per_file: int) -> list[float]:
@@ -109,7 +109,7 @@ def job(setup: Setup, store: str, folder: Path, options: str = "OPTIONS (maxFile
 
 
 def with_better_store(
-    setup: Setup, figure: str, once: Callable[[str, Path], Figures], stores: tuple[str, ...] = tuple(STORES)
+    setup: Setup, figure: str, once: Callable[[str, Path], Figures], stores: list[str]
 ) -> Figures:
     by_store = {}
     for store in [BETTER_STORE[setup.name]] if setup.name in BETTER_STORE else stores:

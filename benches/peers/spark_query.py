@@ -13,7 +13,6 @@ from pyspark.sql import SparkSession
 from pyspark.sql.streaming import StreamingQuery
 
 STATE = "org.apache.spark.sql.execution.streaming.state."
-# The one that usually wins comes last, when the JVM is warmer.
 STORES = {"rocksdb": STATE + "RocksDBStateStoreProvider", "heap": STATE + "HDFSBackedStateStoreProvider"}
 FILE_MANAGER = "org.apache.spark.sql.execution.streaming.checkpointing.FileSystemBasedCheckpointFileManager"
 WAREHOUSE = TemporaryDirectory()
