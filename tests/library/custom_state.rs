@@ -375,3 +375,17 @@ fn mistakes_are_named_and_commit_nothing() {
         assert!(kind == expected_kind && message.contains(named), "{kind:?}: {message}");
     }
 }
+
+#[test]
+fn no_view_keeps_its_session_alive() {
+    let held = Arc::new(0);
+    let in_clock = held.clone();
+    let session = Session::with_environment(Environment::default().with_clock(move || *in_clock));
+    let rows = session.unwrap().read_stream().format("rate").load(None).unwrap();
+    rows.create_or_replace_temp_view("rate");
+    let frame = rows.session().sql("SELECT 'a' AS k, value AS v, `timestamp` AS ts FROM rate").unwrap();
+    let alerts = frame.group_by(["k"]).transform_with_state(silence(TimeMode::ProcessingTime));
+    alerts.unwrap().create_or_replace_temp_view("alerts");
+    drop((rows, frame));
+    assert_eq!(Arc::strong_count(&held), 1);
+}

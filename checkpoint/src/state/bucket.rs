@@ -142,12 +142,19 @@ impl Bucket {
                 self.discard(&old);
                 self.compact_if_wasteful();
             }
-            None => {
-                let handle = self.append(key, value, status);
-                self.index.insert_unique(handle.hash(), handle, Handle::hash);
-                self.earliest = self.earliest.min(key.time);
-            }
+            None => self.insert(key, value, status),
         }
+    }
+
+    /// Gives the key an empty value unless it has one, and says whether it did.
+    #[inline]
+    pub(super) fn add_new(&mut self, key: Key<'_>) -> bool {
+        match self.find(key) {
+            None => self.insert(key, &[], Status::Dirty),
+            Some(old) if old.status == Status::Tombstone => self.set_status(&old, Status::Dirty),
+            Some(_) => return false,
+        }
+        true
     }
 
     /// Forgets a key with no tombstone.
@@ -267,6 +274,14 @@ impl Bucket {
             std::array::from_fn(|byte| self.records.get(entry.key_start + byte).copied().unwrap_or(0))
         });
         u128::from_be_bytes(sixteen) & !u128::MAX.unbounded_shr(8 * length as u32)
+    }
+
+    /// The key must have no entry.
+    #[inline(always)]
+    fn insert(&mut self, key: Key<'_>, value: &[u8], status: Status) {
+        let handle = self.append(key, value, status);
+        self.index.insert_unique(handle.hash(), handle, Handle::hash);
+        self.earliest = self.earliest.min(key.time);
     }
 
     #[inline(always)]

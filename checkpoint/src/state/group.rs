@@ -131,11 +131,16 @@ impl Group {
         }
         for &index in indices.iter().filter(|&&index| stored.binary_search(&(index as usize)).is_err()) {
             let key = keys.key(index as usize);
-            let bucket = self.buckets.get(&number_of(key.time));
-            if bucket.and_then(|bucket| bucket.value(&bucket.find(key)?)).is_none() {
-                self.set([(key, Some(&[][..]))].into_iter());
+            let number = number_of(key.time);
+            let bucket = self.buckets.entry(number).or_insert_with(|| {
+                self.size += size_of::<Bucket>();
+                Bucket::new(number)
+            });
+            self.size -= bucket.size();
+            if bucket.add_new(key) {
                 added(index);
             }
+            self.size += bucket.size();
         }
         Ok(())
     }

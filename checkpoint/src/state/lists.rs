@@ -51,6 +51,19 @@ pub struct Item {
     page: i64,
 }
 
+/// An item with its key and its bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct StoredRow<'a> {
+    /// What it is found by.
+    pub key: Key<'a>,
+    /// When it expires, or [`NEVER`].
+    pub time: i64,
+    /// A flag for the operator's use.
+    pub marked: bool,
+    /// Its columns.
+    pub bytes: &'a [u8],
+}
+
 /// The lists of some keys, in memory. They are numbered from 0, in the order of the keys.
 #[derive(Default)]
 pub struct Lists {
@@ -146,6 +159,18 @@ impl Lists {
         before - items.len()
     }
 
+    /// Every item, list by list.
+    fn stored_rows(&self) -> impl Iterator<Item = StoredRow<'_>> {
+        self.keys.iter().zip(&self.lists).flat_map(move |(key, list)| {
+            list.items.iter().map(move |&Item { time, marked, row, .. }| StoredRow {
+                key,
+                time,
+                marked,
+                bytes: self.rows.row(row),
+            })
+        })
+    }
+
     fn clear(&mut self) {
         self.keys.clear();
         self.lists.clear();
@@ -210,12 +235,12 @@ impl ListTable {
 
     /// Removes each item of these key groups whose time is at most `through`.
     ///
-    /// `visit` first gets them, each with the number of its list, in an order that depends only on what was stored.
+    /// `visit` first gets them, key by key, in an order that depends only on what was stored.
     pub fn expire<E: From<Error>>(
         &self,
         groups: Range<usize>,
         through: i64,
-        mut visit: impl FnMut(&Lists, &[(usize, Item)]) -> Result<(), E>,
+        mut visit: impl FnMut(&[StoredRow<'_>]) -> Result<(), E>,
     ) -> Result<(), E> {
         let (mut due, mut first_group) = (Keys::default(), groups.start);
         for group in groups.clone() {
@@ -226,14 +251,16 @@ impl ListTable {
             self.alarms.evict(first_group..group + 1, through)?;
             self.update(&due, |_, lists| {
                 let mut expired = Vec::with_capacity(lists.rows.len());
+                expired.extend(lists.stored_rows().filter(|row| row.time <= through));
+                if !expired.is_empty() {
+                    visit(&expired)?;
+                }
                 for number in 0..lists.lists.len() {
-                    let items = lists.items(number).iter().filter(|item| item.time <= through);
-                    expired.extend(items.map(|&item| (number, item)));
                     lists.remove(number, |item| item.time <= through);
                     lists.lists[number].alarm = NEVER;
                     lists.lists[number].changed.add(HEAD);
                 }
-                if expired.is_empty() { Ok(()) } else { visit(lists, &expired) }
+                Ok::<(), E>(())
             })?;
             due.clear();
             first_group = group + 1;
@@ -241,18 +268,15 @@ impl ListTable {
         Ok(())
     }
 
-    /// Visits every item of these key groups, each with the number of its list.
+    /// Visits every item of these key groups, key by key.
     pub fn scan<E: From<Error>>(
         &self,
         groups: Range<usize>,
-        mut visit: impl FnMut(&Lists, &[(usize, Item)]) -> Result<(), E>,
+        mut visit: impl FnMut(&[StoredRow<'_>]) -> Result<(), E>,
     ) -> Result<(), E> {
         self.heads.scan(groups, 0, |keys, heads| {
             let heads = keys.iter().zip(heads.iter().map(Some));
-            self.load(heads, true, &mut Lists::default(), |lists| {
-                let numbered = |number| lists.items(number).iter().map(move |&item| (number, item));
-                visit(lists, &Vec::from_iter((0..lists.lists.len()).flat_map(numbered)))
-            })
+            self.load(heads, true, &mut Lists::default(), |lists| visit(&Vec::from_iter(lists.stored_rows())))
         })
     }
 

@@ -26,8 +26,8 @@ mod table;
 mod wire;
 
 pub use codec::RowCodec;
-pub use lists::{Item, ListTable, Lists, NEVER};
-pub use matching::{Candidates, MatchTable, OnMatch, StoredRow};
+pub use lists::{Item, ListTable, Lists, NEVER, StoredRow};
+pub use matching::{Candidates, MatchTable, OnMatch};
 pub use rows::{KEY_GROUPS, Key, Keys, Rows};
 pub use store::{StateStore, TableId};
 pub use table::{Found, StateTable};

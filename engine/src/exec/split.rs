@@ -36,6 +36,14 @@ impl Split {
         Self::new(move |emit| self.run(&mut |rows| step(rows, emit)))
     }
 
+    /// This split with each batch cut into pieces of at most `most_rows` of it, which must not be 0.
+    pub(crate) fn in_pieces(self, most_rows: impl Fn(&RecordBatch) -> usize + Send + 'static) -> Self {
+        self.then(move |rows, emit| {
+            let (count, step) = (rows.num_rows(), most_rows(&rows));
+            (0..count).step_by(step).try_for_each(|start| emit(rows.slice(start, step.min(count - start))))
+        })
+    }
+
     /// The rows of `splits`, one after another.
     pub(crate) fn chain(splits: Vec<Self>) -> Self {
         Self::new(|emit| splits.into_iter().try_for_each(|split| split.run(emit)))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tailrace_checkpoint::state::{Item, KEY_GROUPS, ListTable, MatchTable, NEVER, StateStore, StateTable};
+use tailrace_checkpoint::state::{KEY_GROUPS, NEVER, StateStore, StateTable, StoredRow};
 use tailrace_checkpoint::{OperatorRecord, Plan};
 
 use super::{Node, OperatorState, StateCounters, Step};
@@ -56,21 +56,12 @@ pub(super) fn latest_key(table: &StateTable) -> Result<Option<i64>> {
     Ok(latest)
 }
 
-/// The latest time of an item that can expire and is not marked.
-pub(super) fn latest_unmarked_item(table: &ListTable) -> Result<Option<i64>> {
+/// The latest time of a row that can expire and is not marked, among those that `scan` visits.
+pub(super) fn latest_unmarked(
+    scan: impl FnOnce(&mut dyn FnMut(&[StoredRow<'_>]) -> Result<()>) -> Result<()>,
+) -> Result<Option<i64>> {
     let mut latest = None;
-    table.scan(0..KEY_GROUPS, |_, items: &[(usize, Item)]| -> Result<()> {
-        let open = items.iter().filter(|(_, item)| !item.marked && item.time != NEVER);
-        latest = latest.max(open.map(|(_, item)| item.time).max());
-        Ok(())
-    })?;
-    Ok(latest)
-}
-
-/// The latest time of a row that can expire and has not matched.
-pub(super) fn latest_unmatched_row(table: &MatchTable) -> Result<Option<i64>> {
-    let mut latest = None;
-    table.scan(|rows| -> Result<()> {
+    scan(&mut |rows| {
         let open = rows.iter().filter(|row| !row.marked && row.time != NEVER);
         latest = latest.max(open.map(|row| row.time).max());
         Ok(())

@@ -12,7 +12,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
 use itertools::Itertools;
-use tailrace_checkpoint::state::{Item, Keys, ListTable, Lists, NEVER, RowCodec};
+use tailrace_checkpoint::state::{Keys, ListTable, NEVER, RowCodec, StoredRow};
 use tailrace_checkpoint::{Encoding, TableRecord};
 
 use super::keyed::{Grouped, by_key_groups, in_chunks, key_group_ranges, timeless};
@@ -71,10 +71,10 @@ struct Run {
     times: Times,
 }
 
-/// The keys that have items, each with its own.
-fn by_key<'a>(lists: &Lists, items: &'a [(usize, Item)]) -> (Keys, Vec<&'a [(usize, Item)]>) {
-    let (mut keys, runs) = (Keys::default(), items.chunk_by(|a, b| a.0 == b.0).collect_vec());
-    runs.iter().for_each(|run| keys.push_key(lists.keys().key(run[0].0)));
+/// The keys that have rows, each with its own.
+fn by_key<'a, 'b>(rows: &'a [StoredRow<'b>]) -> (Keys, Vec<&'a [StoredRow<'b>]>) {
+    let (mut keys, runs) = (Keys::default(), rows.chunk_by(|a, b| a.key == b.key).collect_vec());
+    runs.iter().for_each(|run| keys.push_key(run[0].key));
     (keys, runs)
 }
 
@@ -184,9 +184,9 @@ impl Run {
     fn process(&self, groups: Range<usize>, emit: &mut Emit<'_>) -> Result<()> {
         let counters = &self.state.counters;
         for group in groups.clone() {
-            counters.update_micros.time(|| {
-                self.waiting.expire(group..group + 1, 0, |lists, items| self.on_rows(lists, items, emit))
-            })?;
+            counters
+                .update_micros
+                .time(|| self.waiting.expire(group..group + 1, 0, |rows| self.on_rows(rows, emit)))?;
             let due_through = match self.times.mode {
                 TimeMode::None => continue,
                 TimeMode::ProcessingTime => self.times.now,
@@ -203,26 +203,23 @@ impl Run {
             })?;
         }
         counters.removal_micros.time(|| {
-            self.cells.expire(groups, self.times.now.min(NEVER - 1), |_, expired| {
+            self.cells.expire(groups, self.times.now.min(NEVER - 1), |expired| {
                 counters.removed.add(expired.len());
                 Ok(())
             })
         })
     }
 
-    fn on_rows(&self, lists: &Lists, items: &[(usize, Item)], emit: &mut Emit<'_>) -> Result<()> {
+    fn on_rows(&self, rows: &[StoredRow<'_>], emit: &mut Emit<'_>) -> Result<()> {
         let decode = |feed: &Feed, is_initial: bool| {
-            let rows = items
-                .iter()
-                .filter(|(_, item)| item.marked == is_initial)
-                .map(|(_, item)| lists.rows().row(item.row));
-            feed.decode(rows.collect_vec().into_iter())
+            let wanted = rows.iter().filter(|row| row.marked == is_initial).map(|row| row.bytes);
+            feed.decode(wanted.collect_vec().into_iter())
         };
         let initial = self.operator.initial_state.as_ref().map(|(_, feed)| decode(feed, true)).transpose()?;
-        let (streamed, (keys, runs)) = (decode(&self.operator.input, false)?, by_key(lists, items));
+        let (streamed, (keys, runs)) = (decode(&self.operator.input, false)?, by_key(rows));
         let (mut next_initial, mut next_streamed) = (0.., 0..);
         self.call(&keys, emit, |key, state, call| {
-            let initial_count = runs[key].iter().filter(|(_, item)| item.marked).count();
+            let initial_count = runs[key].iter().filter(|row| row.marked).count();
             if let Some(rows) = initial.as_ref().filter(|_| initial_count > 0) {
                 call(Event::InitialRows(rows, next_initial.by_ref().take(initial_count).collect()), state)?;
             }

@@ -171,7 +171,7 @@ impl Run {
                 Ok(table.evict(groups, self.state.watermark)?)
             }
             (Seen::Expiring(table), _) => {
-                table.expire(groups, self.state.watermark, |_, items| count(items.len()))
+                table.expire(groups, self.state.watermark, |items| count(items.len()))
             }
         }
     }

@@ -18,6 +18,9 @@ use super::{BATCH_ROWS, batch_of};
 use crate::Result;
 use crate::connector::Split;
 
+/// About how much plain text one batch's dictionaries may stand for.
+const EXPANDED_BYTES: usize = 16 << 20;
+
 /// A column as a few values, and the position among them of each row's.
 pub(super) struct Coded {
     /// A null row has the position of a null here.
@@ -90,13 +93,18 @@ pub(crate) fn plain_rows(rows: &RecordBatch) -> Result<RecordBatch> {
 
 /// The split with plain strings. It gives them in pieces, since they may take far more memory.
 pub(super) fn plain_split(split: Split) -> Split {
-    split.then(|rows, emit| {
-        if !rows.columns().iter().any(|column| is_dictionary(column.data_type())) {
-            return emit(rows);
-        }
-        let piece = |start: usize| rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start));
-        (0..rows.num_rows()).step_by(BATCH_ROWS).try_for_each(|start| emit(plain_rows(&piece(start))?))
-    })
+    let has_dictionary = |rows: &RecordBatch| rows.columns().iter().any(|it| is_dictionary(it.data_type()));
+    let pieces = split.in_pieces(move |rows| if has_dictionary(rows) { BATCH_ROWS } else { usize::MAX });
+    pieces.then(move |rows, emit| emit(if has_dictionary(&rows) { plain_rows(&rows)? } else { rows }))
+}
+
+/// How many of the rows an operator can expand to plain strings at once, which is at least one.
+pub(super) fn expandable_rows(rows: &RecordBatch) -> usize {
+    let longest_text = |column: &ArrayRef| {
+        column.as_any_dictionary_opt()?.values().as_string_opt::<i32>()?.offsets().lengths().max()
+    };
+    let row_bytes: usize = rows.columns().iter().filter_map(longest_text).sum();
+    (EXPANDED_BYTES / row_bytes.max(1)).max(1)
 }
 
 /// A batch of `schema`, in which a text column may have a dictionary.
@@ -120,4 +128,24 @@ pub(super) fn typed_as(schema: &SchemaRef, columns: &[ArrayRef]) -> SchemaRef {
         None => field.clone(),
     });
     Arc::new(Schema::new(retyped.collect_vec()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::exec::Workers;
+
+    #[test]
+    fn long_text_that_repeats_comes_in_short_pieces() {
+        let lengths = |bytes: usize| {
+            let column = DictionaryArray::<Int32Type>::from_iter(["x".repeat(bytes).as_str(); 5]);
+            let rows = RecordBatch::try_from_iter([("text", Arc::new(column) as ArrayRef)]).unwrap();
+            let pieces =
+                Workers { threads: 1 }.collect(vec![Split::of(vec![rows]).in_pieces(expandable_rows)]);
+            Vec::from_iter(pieces.unwrap().iter().map(RecordBatch::num_rows))
+        };
+        assert_eq!(lengths(0), [5]);
+        assert_eq!(lengths(EXPANDED_BYTES / 2), [2, 2, 1]);
+        assert_eq!(lengths(EXPANDED_BYTES + 1), [1; 5]);
+    }
 }

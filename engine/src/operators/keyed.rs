@@ -81,11 +81,7 @@ pub(super) fn in_chunks(
 
 /// The split on a thread of its own, so that it works on its next chunk while its last rows are written.
 pub(super) fn running_ahead(workers: Workers, split: Split) -> Split {
-    let in_pieces = split.then(|rows, emit| {
-        let piece = |start: usize| rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start));
-        (0..rows.num_rows()).step_by(BATCH_ROWS).try_for_each(|start| emit(piece(start)))
-    });
-    Split::new(move |emit| workers.ahead(vec![in_pieces], emit))
+    Split::new(move |emit| workers.ahead(vec![split.in_pieces(|_| BATCH_ROWS)], emit))
 }
 
 /// Some rows of a chunk, by their key.

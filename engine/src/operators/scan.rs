@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use tailrace_sql::types::conform_batch;
 
-use super::dictionary::typed_as;
+use super::dictionary::{expandable_rows, typed_as};
 use super::{Batch, Operator};
 use crate::Result;
 use crate::connector::Split;
@@ -31,7 +31,7 @@ impl Operator for Scan {
     fn run(self: Arc<Self>, _: Vec<Vec<Split>>, batch: &mut Batch<'_>) -> Result<Vec<Split>> {
         let conformed = |split: Split| {
             let scan = self.clone();
-            split.then(move |rows, emit| {
+            split.in_pieces(expandable_rows).then(move |rows, emit| {
                 emit(scan.conformed(&rows).map_err(|error| error.context(&scan.description))?)
             })
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, StructArray, TimestampMicrosecondArray};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use itertools::Itertools;
-use tailrace_checkpoint::state::{KEY_GROUPS, Key, ListTable, MatchTable, RowCodec, TableId};
+use tailrace_checkpoint::state::{KEY_GROUPS, ListTable, MatchTable, RowCodec, StoredRow, TableId};
 use tailrace_checkpoint::{ColumnRecord, Encoding, StateCopy, TableRecord};
 use tailrace_sql::types::parse_type;
 
@@ -23,14 +23,6 @@ pub(super) struct Decoder {
     value: Fields,
     /// The only state variable to show.
     variable: Option<String>,
-}
-
-/// An entry of a table, an item of a list, or a row of a join.
-#[derive(Clone, Copy)]
-struct Entry<'a> {
-    key: Key<'a>,
-    time: i64,
-    bytes: &'a [u8],
 }
 
 impl Decoder {
@@ -58,31 +50,27 @@ impl Decoder {
             |offset| state.table(TableId::operator(self.operator, self.number.saturating_add(offset)));
         if matches!(self.encoding, Encoding::Rows | Encoding::Windows { .. } | Encoding::Count) {
             return table(0)?.scan(0..KEY_GROUPS, i64::MAX, |keys, values| {
-                let entries =
-                    keys.iter().zip(values.iter()).map(|(key, bytes)| Entry { key, time: key.time, bytes });
+                let entries = keys.iter().zip(values.iter()).map(|(key, bytes)| StoredRow {
+                    key,
+                    time: key.time,
+                    marked: false,
+                    bytes,
+                });
                 emit(self.rows(&entries.collect_vec())?)
             });
         }
         if self.encoding == Encoding::Matches {
-            return MatchTable::open(table)?.scan(|rows| {
-                let entries = rows.iter().map(|row| Entry { key: row.key, time: row.time, bytes: row.bytes });
-                emit(self.rows(&entries.collect_vec())?)
-            });
+            return MatchTable::open(table)?.scan(|rows| emit(self.rows(rows)?));
         }
-        ListTable::new([table(0)?, table(1)?, table(2)?]).scan(0..KEY_GROUPS, |lists, items| {
-            let entries = items.iter().map(|&(list, item)| Entry {
-                key: lists.keys().key(list),
-                time: item.time,
-                bytes: lists.rows().row(item.row),
-            });
-            let wanted = |entry: &Entry<'_>| {
-                self.variable.as_ref().is_none_or(|name| stored::is_of(entry.bytes, name))
+        ListTable::new([table(0)?, table(1)?, table(2)?]).scan(0..KEY_GROUPS, |rows| {
+            let is_wanted = |row: &StoredRow<'_>| {
+                self.variable.as_ref().is_none_or(|name| stored::is_of(row.bytes, name))
             };
-            emit(self.rows(&entries.filter(wanted).collect_vec())?)
+            emit(self.rows(&rows.iter().copied().filter(is_wanted).collect_vec())?)
         })
     }
 
-    fn rows(&self, entries: &[Entry<'_>]) -> Result<RecordBatch> {
+    fn rows(&self, entries: &[StoredRow<'_>]) -> Result<RecordBatch> {
         let in_struct = |fields: &Fields, columns| -> Result<ArrayRef> {
             Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, None, entries.len())?))
         };
@@ -95,7 +83,7 @@ impl Decoder {
         batch_of(&self.schema(), columns, entries.len())
     }
 
-    fn keys(&self, entries: &[Entry<'_>]) -> Result<Vec<ArrayRef>> {
+    fn keys(&self, entries: &[StoredRow<'_>]) -> Result<Vec<ArrayRef>> {
         let encoded = entries.iter().map(|entry| entry.key.bytes);
         match (self.encoding, &self.key[..]) {
             (Encoding::Windows { duration_micros }, [window, keys @ ..]) => {
@@ -116,7 +104,7 @@ impl Decoder {
         }
     }
 
-    fn values(&self, entries: &[Entry<'_>]) -> Result<Vec<ArrayRef>> {
+    fn values(&self, entries: &[StoredRow<'_>]) -> Result<Vec<ArrayRef>> {
         let numbers = |numbers: Vec<i64>| Ok(vec![Arc::new(Int64Array::from(numbers)) as ArrayRef]);
         let times = entries.iter().map(|entry| entry.time);
         match (self.encoding, &self.value[..]) {

@@ -46,6 +46,12 @@ struct Series<'a> {
     output: Digest,
 }
 
+impl<'a> Series<'a> {
+    fn new(case: Case<'a>, tables: Vec<Table<'a>>, expected: Digest) -> Self {
+        Self { case, tables, expected, figures: Vec::new(), output: Digest::default() }
+    }
+}
+
 impl<'a> Harness<'a> {
     pub(super) fn new(args: &'a BenchArgs, printer: &'a Printer<'a>, stop: &'a Stop) -> Result<Self> {
         let folder = args.data.clone().unwrap_or_else(|| ".".into());
@@ -85,7 +91,13 @@ impl<'a> Harness<'a> {
         ratios: &[(&'static str, &str)],
     ) -> Result<()> {
         let [(first_name, first), (second_name, second)] = cases;
-        let mut both = [self.prepare(first)?, self.prepare(second)?];
+        let first = self.prepare(first)?;
+        let second = if std::ptr::eq(first.case.workload, second.workload) {
+            Series::new(second, first.tables.clone(), first.expected.clone())
+        } else {
+            self.prepare(second)?
+        };
+        let mut both = [first, second];
         (0..self.args.repeats)
             .try_for_each(|_| both.iter_mut().try_for_each(|series| self.repeat(series)))?;
         let [first, mut second] = both.each_ref().map(|series| self.medians(series));
@@ -97,7 +109,7 @@ impl<'a> Harness<'a> {
     fn prepare<'w>(&self, case: Case<'w>) -> Result<Series<'w>> {
         let tables = self.tables(case.workload)?;
         let expected = twin(case.workload, &tables)?;
-        Ok(Series { case, tables, expected, figures: Vec::new(), output: Digest::default() })
+        Ok(Series::new(case, tables, expected))
     }
 
     fn repeat(&self, series: &mut Series<'_>) -> Result<()> {

@@ -214,18 +214,3 @@ impl Processor for Totals {
         Ok(())
     }
 }
-
-#[test]
-fn no_view_keeps_its_session_alive() {
-    let held = std::sync::Arc::new(0);
-    let in_clock = held.clone();
-    let session =
-        tailrace::Session::with_environment(tailrace::Environment::default().with_clock(move || *in_clock));
-    let rows = session.unwrap().read_stream().format("rate").load(None).unwrap();
-    rows.create_or_replace_temp_view("rate");
-    let frame = rows.session().sql("SELECT 1 AS k, 1 AS v, `timestamp` AS ts FROM rate").unwrap();
-    let totals = frame.group_by(["k"]).transform_with_state(Transform::new(Totals, "k INT, v INT"));
-    totals.unwrap().create_or_replace_temp_view("totals");
-    drop((rows, frame));
-    assert_eq!(std::sync::Arc::strong_count(&held), 1);
-}

@@ -57,11 +57,11 @@ fn only(key: u8) -> Keys {
     keys
 }
 
-fn gather(into: &mut Model) -> impl FnMut(&Lists, &[(usize, Item)]) -> Result<()> {
-    |lists, items| {
-        for &(list, item) in items {
-            let number = u32::from_le_bytes(lists.rows().row(item.row).try_into().unwrap());
-            into.entry(lists.keys().key(list).bytes[0]).or_default().push((item.time, item.marked, number));
+fn gather(into: &mut Model) -> impl FnMut(&[StoredRow<'_>]) -> Result<()> {
+    |rows| {
+        for row in rows {
+            let number = u32::from_le_bytes(row.bytes.try_into().unwrap());
+            into.entry(row.key.bytes[0]).or_default().push((row.time, row.marked, number));
         }
         Ok(())
     }

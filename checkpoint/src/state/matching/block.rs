@@ -33,7 +33,6 @@ pub(super) struct Block<'a> {
 impl<'a> Block<'a> {
     /// The rows must take less than 4 GiB.
     pub(super) fn write(rows: &[StoredRow<'_>], out: &mut Vec<u8>) {
-        out.reserve(size_for(rows));
         rows.iter().for_each(|row| out.extend_from_slice(&row.key.tag().to_le_bytes()));
         rows.iter().for_each(|row| out.extend_from_slice(&row.time.to_le_bytes()));
         let (ends, records) = (out.len(), out.len() + size_of::<u32>() * rows.len());
@@ -93,11 +92,11 @@ pub(super) struct Status {
 }
 
 impl Status {
-    pub(super) fn of(rows: &[StoredRow<'_>]) -> Self {
+    pub(super) fn of(rows: &[StoredRow<'_>], size: usize) -> Self {
         let mut status = Self {
             count: rows.len(),
             left: rows.len(),
-            size: size_for(rows),
+            size,
             earliest: rows.iter().map(|row| row.time).fold(i64::MAX, i64::min),
             fates: vec![0; rows.len().div_ceil(FATES_IN_A_BYTE)],
         };

@@ -10,7 +10,7 @@ mod search;
 
 use std::ops::Range;
 
-use super::{KEY_GROUPS, Key, Keys, ListTable, NEVER, StateTable};
+use super::{KEY_GROUPS, Keys, ListTable, NEVER, StateTable, StoredRow};
 use crate::{Error, Result};
 use recent::Recent;
 pub use search::Candidates;
@@ -24,19 +24,6 @@ pub struct MatchTable {
     lists: ListTable,
     statuses: StateTable,
     blocks: StateTable,
-}
-
-/// One row of a [`MatchTable`].
-#[derive(Clone, Copy, Debug)]
-pub struct StoredRow<'a> {
-    /// What it is found by.
-    pub key: Key<'a>,
-    /// When it expires, or [`NEVER`].
-    pub time: i64,
-    /// Whether it has matched.
-    pub marked: bool,
-    /// Its columns.
-    pub bytes: &'a [u8],
 }
 
 /// What becomes of a row at its first match.
@@ -101,10 +88,9 @@ impl MatchTable {
     ) -> Result<usize, E> {
         let mut removed = 0;
         for group in groups {
-            self.lists.expire(group..group + 1, through, |lists, items| {
-                removed += items.len();
-                let mut items = items.iter().filter(|(_, item)| !item.marked);
-                items.try_for_each(|(_, item)| unmarked(lists.rows().row(item.row)))
+            self.lists.expire(group..group + 1, through, |rows| {
+                removed += rows.len();
+                rows.iter().filter(|row| !row.marked).try_for_each(|row| unmarked(row.bytes))
             })?;
             let mut recent = Recent::load(self, group)?;
             removed += recent.expire(through, &mut unmarked)?;
@@ -124,14 +110,7 @@ impl MatchTable {
         &self,
         mut visit: impl FnMut(&[StoredRow<'_>]) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.lists.scan(0..KEY_GROUPS, |lists, items| {
-            visit(&Vec::from_iter(items.iter().map(|&(list, item)| StoredRow {
-                key: lists.keys().key(list),
-                time: item.time,
-                marked: item.marked,
-                bytes: lists.rows().row(item.row),
-            })))
-        })?;
+        self.lists.scan(0..KEY_GROUPS, &mut visit)?;
         (0..KEY_GROUPS).try_for_each(|group| Recent::load(self, group)?.scan(&mut visit))
     }
 
@@ -144,7 +123,7 @@ impl MatchTable {
         if skips_blocks {
             self.append_to_lists(rows)?;
         } else {
-            recent.push(rows)?;
+            recent.push(rows, size)?;
         }
         recent.save()
     }

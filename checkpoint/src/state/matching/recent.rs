@@ -72,12 +72,14 @@ impl<'t> Recent<'t> {
         self.queue.iter().any(|block| block.is_due(through))
     }
 
-    pub(super) fn push(&mut self, rows: &[StoredRow<'_>]) -> Result<()> {
+    /// Adds a block of rows, of which `size` is the [`size_for`](super::block::size_for).
+    pub(super) fn push(&mut self, rows: &[StoredRow<'_>], size: usize) -> Result<()> {
         let last = self.queue.last().map(|block| block.place).or(self.dropped_through);
         let (place, mut block) = (last.map_or(0, |last| last + PLACE_STEP), Rows::default());
+        block.bytes.reserve(size);
         Block::write(rows, &mut block.bytes);
         block.end_row();
-        self.queue.push(Queued { place, status: Status::of(rows), is_changed: true });
+        self.queue.push(Queued { place, status: Status::of(rows, size), is_changed: true });
         self.table.blocks.put(&self.keys_of([place]), &block)
     }
 

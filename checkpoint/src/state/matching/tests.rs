@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::state::{StateStore, TableId};
+use crate::state::{Key, StateStore, TableId};
 use crate::{BatchId, Storage};
 
 type KeyBytes = [u8; 4];

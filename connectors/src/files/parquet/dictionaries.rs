@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::errors::Result;
@@ -33,37 +32,7 @@ pub(super) fn keeping(
     keeps_any.then(|| ArrowReaderMetadata::try_new(Arc::clone(footer.metadata()), options())).transpose()
 }
 
-/// The rows in pieces whose dictionaries an operator can expand to plain text within about `most_bytes`.
-pub(super) fn in_pieces(rows: &RecordBatch, most_bytes: usize) -> impl Iterator<Item = RecordBatch> {
-    let longest_text = |column: &ArrayRef| {
-        column.as_any_dictionary_opt()?.values().as_string_opt::<i32>()?.offsets().lengths().max()
-    };
-    let row_bytes: usize = rows.columns().iter().filter_map(longest_text).sum();
-    let (count, step) = (rows.num_rows(), (most_bytes / row_bytes.max(1)).max(1));
-    (0..count).step_by(step).map(move |start| rows.slice(start, step.min(count - start)))
-}
-
 fn has_small_dictionary(chunk: &ColumnChunkMetaData) -> bool {
     let size = chunk.dictionary_page_offset().map(|start| chunk.data_page_offset().saturating_sub(start));
     size.is_some_and(|size| (1..=MAX_DICTIONARY_BYTES).contains(&size))
-}
-
-#[cfg(test)]
-mod tests {
-    use arrow::array::DictionaryArray;
-    use arrow::datatypes::Int32Type;
-
-    use super::*;
-
-    #[test]
-    fn long_text_that_repeats_comes_in_short_pieces() {
-        let lengths = |text: &str| {
-            let column = DictionaryArray::<Int32Type>::from_iter([text; 25]);
-            let rows = RecordBatch::try_from_iter([("text", Arc::new(column) as ArrayRef)]).unwrap();
-            Vec::from_iter(in_pieces(&rows, 1000).map(|piece| piece.num_rows()))
-        };
-        assert_eq!(lengths(""), [25]);
-        assert_eq!(lengths(&"x".repeat(100)), [10, 10, 5]);
-        assert_eq!(lengths(&"x".repeat(1001)), [1; 25]);
-    }
 }

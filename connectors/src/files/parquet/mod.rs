@@ -128,8 +128,7 @@ impl OpenFile {
                         .map_err(|e| e.context(self.bytes.location())),
                     None => Ok(new_null_array(field.data_type(), decoded.num_rows())),
                 });
-            let rows = self.wanted.batch(columns.try_collect()?, decoded.num_rows())?;
-            dictionaries::in_pieces(&rows, BATCH_BYTES).try_for_each(&mut *emit)?;
+            emit(self.wanted.batch(columns.try_collect()?, decoded.num_rows())?)?;
         }
         Ok(())
     }

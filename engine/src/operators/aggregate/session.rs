@@ -12,12 +12,12 @@ use arrow::compute::{concat as concat_arrays, filter_record_batch, take, take_ar
 use arrow::datatypes::{DataType, SchemaRef};
 use itertools::Itertools;
 use tailrace_checkpoint::Encoding;
-use tailrace_checkpoint::state::{Item, ListTable, Lists, RowCodec};
+use tailrace_checkpoint::state::{KEY_GROUPS, ListTable, Lists, RowCodec, StoredRow};
 
 use super::Functions;
 use super::emit::windows;
 use crate::connector::{Emit, Split};
-use crate::operators::closing::latest_unmarked_item;
+use crate::operators::closing::latest_unmarked;
 use crate::operators::keyed::{Grouped, by_key_groups, in_chunks, key_group_ranges, timeless};
 use crate::operators::watermark::expiry_times;
 use crate::operators::{
@@ -97,7 +97,10 @@ impl Stateful for SessionAggregate {
     }
 
     fn closing_time(&self, state: &OperatorState) -> Result<Option<i64>> {
-        if self.mode == OutputMode::Append { latest_unmarked_item(&state.lists(0)?) } else { Ok(None) }
+        if self.mode != OutputMode::Append {
+            return Ok(None);
+        }
+        latest_unmarked(|visit| state.lists(0)?.scan(0..KEY_GROUPS, visit))
     }
 
     fn run(
@@ -236,28 +239,25 @@ impl Run {
 
     fn emit(&self, groups: Range<usize>, emit: &mut Emit<'_>) -> Result<()> {
         if self.operator.mode == OutputMode::Complete {
-            return self.sessions.scan(groups, |lists, items| emit(self.finalize(lists, items)?));
+            return self.sessions.scan(groups, |sessions| emit(self.finalize(sessions)?));
         }
         self.state.counters.removal_micros.time(|| {
-            self.sessions.expire(groups, self.state.watermark, |lists, items| {
-                self.state.counters.removed.add(items.len());
-                emit(self.finalize(lists, items)?)
+            self.sessions.expire(groups, self.state.watermark, |sessions| {
+                self.state.counters.removed.add(sessions.len());
+                emit(self.finalize(sessions)?)
             })
         })
     }
 
-    fn finalize(&self, lists: &Lists, items: &[(usize, Item)]) -> Result<RecordBatch> {
+    fn finalize(&self, sessions: &[StoredRow<'_>]) -> Result<RecordBatch> {
         let SessionAggregate { keys, functions, schema, .. } = &*self.operator;
         let (starts, states): (Vec<_>, Vec<_>) =
-            items.iter().map(|(_, item)| split_session(lists.rows().row(item.row))).try_collect()?;
-        let mut columns = vec![windows(
-            schema.field(0).data_type(),
-            starts,
-            items.iter().map(|(_, item)| item.time).collect(),
-        )?];
-        columns.extend(keys.decode(items.iter().map(|&(list, _)| lists.keys().key(list).bytes))?);
-        columns.extend(functions.results(&functions.codec.decode(states)?, items.len())?);
-        batch_of(schema, columns, items.len())
+            sessions.iter().map(|session| split_session(session.bytes)).try_collect()?;
+        let ends = sessions.iter().map(|session| session.time).collect();
+        let mut columns = vec![windows(schema.field(0).data_type(), starts, ends)?];
+        columns.extend(keys.decode(sessions.iter().map(|session| session.key.bytes))?);
+        columns.extend(functions.results(&functions.codec.decode(states)?, sessions.len())?);
+        batch_of(schema, columns, sessions.len())
     }
 }
 

@@ -19,7 +19,7 @@ use itertools::{Itertools, izip};
 use tailrace_checkpoint::state::{MatchTable, NEVER, RowCodec, Rows};
 use tailrace_checkpoint::{Encoding, TableRecord};
 
-use super::closing::latest_unmatched_row;
+use super::closing::latest_unmarked;
 use super::expression::Evaluator;
 use super::keyed::{JoinKeys, by_key_groups, in_chunks, running_ahead, timeless};
 use super::watermark::expiry_times;
@@ -174,7 +174,7 @@ impl Stateful for StreamJoin {
         let mut latest = None;
         for (side, first_table) in self.sides.iter().zip(FIRST_TABLES) {
             if let (Role::Preserved, Some(expiry)) = (side.role, &side.expiry) {
-                let time = latest_unmatched_row(&state.match_table(first_table)?)?;
+                let time = latest_unmarked(|visit| state.match_table(first_table)?.scan(visit))?;
                 latest =
                     latest.max(time.map(|time| time.saturating_add(expiry.lag_millis.saturating_mul(1000))));
             }
