@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 use std::{fmt, fs};
 
 use parking_lot::Mutex;
@@ -116,9 +116,15 @@ impl Fixture {
 
     /// Makes the next write whose path holds `part` go wrong.
     pub(crate) fn fail_write(&self, part: &'static str, fault: Fault) {
-        let waiting = Mutex::new(Some(self.store.clone()));
+        self.fail_write_after(0, part, fault);
+    }
+
+    /// The same, once `spared` such writes have gone well.
+    pub(crate) fn fail_write_after(&self, spared: usize, part: &'static str, fault: Fault) {
+        let (waiting, seen) = (Mutex::new(Some(self.store.clone())), AtomicUsize::new(0));
         self.store.before_each(move |operation| {
-            let is_the_one = |_: &mut _| operation.access == Access::Write && operation.path.contains(part);
+            let is_such = operation.access == Access::Write && operation.path.contains(part);
+            let is_the_one = |_: &mut _| is_such && seen.fetch_add(1, Ordering::Relaxed) == spared;
             waiting.lock().take_if(is_the_one).into_iter().for_each(|store| store.inject_after(0, fault));
         });
     }

@@ -6,6 +6,7 @@ mod corpus;
 mod custom_state;
 mod damage;
 mod dataframe;
+mod delta;
 mod dictionaries;
 mod fencing;
 mod formats;

@@ -39,12 +39,17 @@ impl Fit {
         &self.fitted
     }
 
-    pub(super) fn apply(&self, rows: RecordBatch) -> Result<RecordBatch> {
-        let columns = arrange_fields(&rows.into(), self.fitted.fields())?;
-        for (column, field) in columns.iter().zip(self.table.fields()) {
-            check_not_null(column, field, field.name())?;
-        }
-        Ok(RecordBatch::try_new(Arc::clone(&self.fitted), columns)?)
+    /// The rows with the table's columns. Those that they lack are null.
+    pub(super) fn arrange(&self, rows: RecordBatch) -> Result<RecordBatch> {
+        Ok(RecordBatch::try_new(
+            Arc::clone(&self.fitted),
+            arrange_fields(&rows.into(), self.fitted.fields())?,
+        )?)
+    }
+
+    pub(super) fn check_not_null(&self, arranged: &RecordBatch) -> Result<()> {
+        let mut columns = arranged.columns().iter().zip(self.table.fields());
+        columns.try_for_each(|(column, field)| check_not_null(column, field, field.name()))
     }
 }
 
@@ -53,7 +58,7 @@ fn check_fields(given: &[FieldRef], table: &[FieldRef], prefix: &str) -> Result<
         let path = format!("{prefix}{}", field.name());
         let Some(index) = position(table, field.name()) else {
             return Err(Error::invalid(format!(
-                "it has no column '{path}'; leave that out of the query, or add it to the table first"
+                "it has no column '{path}'; leave that out of the query, or set 'mergeSchema' to true to add it"
             )));
         };
         check_type(field.data_type(), table[index].data_type(), &path)?;

@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::DataType;
+use delta_kernel::actions::deletion_vector;
+use delta_kernel::history_manager::{HistoryCommitType, first_version_after};
 use deltalake_core::checkpoints::cleanup_expired_logs_for;
-use deltalake_core::kernel::{EagerSnapshot, LogicalFileView, Snapshot};
+use deltalake_core::kernel::{DeletionVectorDescriptor, EagerSnapshot, LogicalFileView, Snapshot};
 use deltalake_core::logstore::LogStoreRef;
 use deltalake_core::table::config::TablePropertiesExt;
 use deltalake_core::{DeltaResult, DeltaTableError};
@@ -16,6 +18,7 @@ use percent_encoding::percent_decode_str;
 use tailrace_engine::connector::{Background, Location};
 use tailrace_engine::{Error, ErrorKind, Result};
 
+use super::actions::Identity;
 use super::store::log_store;
 
 #[derive(Clone)]
@@ -32,13 +35,6 @@ pub(super) struct LiveFile {
     /// Its path exactly as the log spells it, since that spelling is what identifies it.
     pub(super) path: String,
     pub(super) view: LogicalFileView,
-}
-
-impl LiveFile {
-    /// A shallow clone has such files. delta-rs cannot read one by itself.
-    pub(super) fn is_outside_table(&self) -> bool {
-        self.path.starts_with('/') || self.path.contains(":/")
-    }
 }
 
 impl Log {
@@ -63,9 +59,75 @@ impl Log {
 
     /// The highest version in the log, or `None` if there is no table. It lists the whole log.
     pub(super) fn latest_version(&self) -> Result<Option<u64>> {
-        let version =
-            |name: &str| name.split_once('.').filter(|(digits, _)| digits.len() == 20)?.0.parse().ok();
-        Ok(self.folder.list()?.files.iter().filter_map(|file| version(file.location.name())).max())
+        Ok(self.versions(|_| true)?.max())
+    }
+
+    /// The first version after `version` whose entry is still there. It lists the whole log.
+    pub(super) fn entry_after(&self, version: u64) -> Result<Option<u64>> {
+        Ok(self.versions(|kind| kind == "json")?.filter(|found| *found > version).min())
+    }
+
+    /// Whether clean-up has left what a [`snapshot`](Self::snapshot) of `version` needs. It lists the whole log.
+    pub(super) fn can_rebuild(&self, version: u64) -> Result<bool> {
+        let mut checkpoints = self.versions(|kind| kind.starts_with("checkpoint."))?;
+        Ok(checkpoints.any(|found| found <= version) || self.stamp(0)?.is_some())
+    }
+
+    /// The version of each file in the log of which `is_wanted` takes the rest of the name, such as `json`.
+    fn versions(&self, is_wanted: fn(&str) -> bool) -> Result<impl Iterator<Item = u64>> {
+        Ok(self.folder.list()?.files.into_iter().filter_map(move |file| {
+            let (digits, kind) = file.location.name().split_once('.')?;
+            digits.parse().ok().filter(|_| digits.len() == 20 && is_wanted(kind))
+        }))
+    }
+
+    /// The first version that was committed at or after a time, or `None` if all are earlier.
+    pub(super) fn version_from(&self, millis: i64) -> Result<Option<u64>> {
+        let store = self.store()?;
+        self.wait(async {
+            let engine = store.engine(None);
+            let latest = delta_kernel::Snapshot::builder_for(store.root_url()).build(&*engine)?;
+            if latest.get_timestamp(&*engine)? < millis {
+                return Ok(None);
+            }
+            Ok(Some(first_version_after(&latest, &*engine, millis, HistoryCommitType::Published)?.version))
+        })
+    }
+
+    /// Where the file is that an action names. That of a shallow clone lies outside the table.
+    pub(super) fn data_file(&self, uri: &str) -> Result<Location> {
+        let path = percent_decode_str(uri).decode_utf8_lossy();
+        let has_scheme = uri.split_once(":/").is_some_and(|(scheme, _)| !scheme.contains(['/', '=']));
+        Ok(match (has_scheme, uri.starts_with('/')) {
+            (true, _) => self.table.storage().locate(uri)?,
+            (_, true) => self.table.storage().locate(&path)?,
+            _ => self.table.join(&path)?,
+        })
+    }
+
+    /// Reads a deletion vector, and gives the test of whether it holds a row's number.
+    pub(super) fn deleted_rows(
+        &self,
+        vector: DeletionVectorDescriptor,
+    ) -> Result<impl Fn(u64) -> bool + use<>> {
+        // The kernel would panic on an inline vector that has no room for its magic number.
+        if vector.path_or_inline_dv.len() < 5 {
+            return Err(self.unreadable("one of its deletion vectors is cut short"));
+        }
+        let (store, mut folder) = (self.store()?, self.table.url()?);
+        folder.set_path(&format!("{}/", folder.path()));
+        let rows = self.wait(async {
+            let vector = deletion_vector::DeletionVectorDescriptor::try_from(vector)?;
+            Ok(vector.read(store.engine(None).storage_handler(), &folder)?)
+        })?;
+        Ok(move |row| rows.contains(row))
+    }
+
+    /// The table's files in the order in which they are read, which is Spark's for a stream.
+    pub(super) fn files_by_age(&self, snapshot: &Snapshot) -> Result<Vec<Identity>> {
+        let mut files = self.live_files(snapshot)?;
+        files.sort_by_cached_key(|file| (file.view.modification_time(), file.path.clone()));
+        Ok(files.iter().map(Identity::of_live).collect())
     }
 
     /// The table at `version`, or as it is now.

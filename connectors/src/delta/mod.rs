@@ -1,18 +1,18 @@
-//! Delta tables: the sink, and reading a table as a batch.
+//! Delta tables: the sink, the source, and reading a table as a batch.
 //!
-//! delta-rs replays the log, writes its checkpoints and scans tables. Commits are made here, because its own list
-//! the log several times each, and record a transaction's version without checking it.
+//! delta-rs replays the log and writes its checkpoints. Commits are made here, because its own list the log several
+//! times each, and record a transaction's version without checking it. Files are scanned here, because its scan needs
+//! a snapshot that still holds them, and a stream would have to build one for each commit.
 
 mod actions;
 mod columns;
-mod definition;
 mod log;
+mod scan;
+mod shape;
 mod sink;
-mod skipping;
-mod statistics;
+mod source;
 mod store;
 mod table;
-mod upsert;
 
 use std::sync::Arc;
 

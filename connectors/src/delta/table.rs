@@ -1,32 +1,23 @@
-//! A Delta table read as a batch.
+//! A Delta table to read: its options, its columns, and batch reads.
 
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
-use datafusion::catalog::TableProvider;
-use datafusion::execution::SendableRecordBatchStream;
-use datafusion::physical_plan::execute_stream;
-use datafusion::prelude::{SessionConfig, SessionContext};
-use deltalake_core::DeltaResult;
-use deltalake_core::delta_datafusion::TableProviderBuilder;
-use deltalake_core::kernel::Snapshot;
-use deltalake_core::logstore::LogStoreRef;
-use futures::TryStreamExt;
+use itertools::Itertools;
 use parking_lot::Mutex;
-use tailrace_engine::connector::{Source, Split, Table, TableRequest};
+use tailrace_engine::connector::{Location, Source, Split, Table, TableRequest};
 use tailrace_engine::{Error, Result};
-use tailrace_sql::types::{conform_batch, schema_ddl};
 
-use super::columns::{canonical_schema, position};
-use super::log::{LiveFile, Log, Stamp};
-
-/// Planning a split passes over the whole file list, so splits are large and few.
-const MIN_SPLIT_BYTES: i64 = 16 << 20;
-const MAX_SPLITS: i64 = 32;
+use super::log::{Log, Stamp};
+use super::scan::{Scanner, change_columns};
+use super::source::{DeltaSource, Loaded, StreamOptions};
 
 pub(super) struct DeltaTable {
     log: Log,
     schema: SchemaRef,
+    /// The version that gave the columns, unless the table was declared before it was first written.
+    loaded: Option<Loaded>,
+    stream_options: StreamOptions,
     /// The version that `versionAsOf` chose.
     pinned: Option<u64>,
     /// The last version found, from which the next search goes on.
@@ -38,53 +29,32 @@ impl DeltaTable {
         let path =
             request.path.ok_or_else(|| Error::invalid("the delta source needs a path; give the table's"))?;
         let log = Log::of(&request.session.locate(path)?)?;
-        if request.streaming {
-            return Err(no_streaming(&log));
-        }
-        let mut options = request.options.reader("the delta source");
-        let pinned = options.parsed("versionAsOf", "a version number", |text| text.trim().parse().ok())?;
-        options.refuse(&["timestampAsOf", "readChangeFeed"])?;
-        options.finish()?;
-        let schema = match (&request.schema, log.latest_version()?) {
-            // A table may be declared before a query first writes it.
-            (Some(declared), None) => Arc::clone(declared),
-            (None, None) => return Err(log.missing()),
-            (declared, Some(_)) => {
-                let found = canonical_schema(&log.snapshot(pinned)?.arrow_schema())?;
-                declared.iter().try_for_each(|declared| columns_in(&log, declared, &found).map(drop))?;
-                declared.clone().unwrap_or(found)
-            }
+        let owner =
+            if request.streaming { "a stream of a Delta table" } else { "a batch read of a Delta table" };
+        let mut options = request.options.reader(owner);
+        let of_the_other: &[_] = match request.streaming {
+            true => &["versionAsOf"],
+            false => &["startingVersion", "startingTimestamp", "readChangeFeed"],
         };
-        Ok(Self { log, schema, pinned, latest: Mutex::default() })
-    }
-}
+        options.refuse(of_the_other)?;
+        options.refuse(&["timestampAsOf", "endingVersion", "endingTimestamp", "excludeRegex"])?;
+        let pinned = options.parsed("versionAsOf", "a version number", |text| text.trim().parse().ok())?;
+        let stream_options = StreamOptions::new(&mut options, &request.session.time_zone())?;
+        options.finish()?;
 
-/// Reads some columns of one version of a table.
-#[derive(Clone)]
-pub(super) struct Scanner {
-    log: Log,
-    snapshot: Arc<Snapshot>,
-    schema: SchemaRef,
-    /// Where each column of `schema` is in the table.
-    columns: Vec<usize>,
-}
-
-impl Scanner {
-    pub(super) fn new(log: &Log, snapshot: &Arc<Snapshot>, schema: SchemaRef) -> Result<Self> {
-        let columns = columns_in(log, &schema, &*canonical_schema(&snapshot.arrow_schema())?)?;
-        Ok(Self { log: log.clone(), snapshot: Arc::clone(snapshot), schema, columns })
-    }
-
-    /// The rows of these files, or of all.
-    pub(super) fn split(&self, files: Option<Vec<String>>) -> Split {
-        let Self { log, snapshot, schema, columns } = self.clone();
-        Split::new(move |emit| {
-            let mut rows = log.wait(scan(log.store()?, snapshot, files, columns))?;
-            while let Some(rows) = log.wait(async { Ok(rows.try_next().await?) })? {
-                emit(conform_batch(&rows, &schema)?)?;
-            }
-            Ok(())
-        })
+        let loaded = log.latest_version()?.map(|_| Loaded::of(&log, &*log.snapshot(pinned)?)).transpose()?;
+        let columns = request.schema.as_ref().or(loaded.as_ref().map(|loaded| &loaded.shape.schema));
+        let mut fields = columns.ok_or_else(|| log.missing())?.fields().to_vec();
+        if stream_options.reads_changes {
+            let lacking =
+                change_columns().into_iter().filter(|new| fields.iter().all(|it| it.name() != new.name()));
+            fields.extend(lacking.map(Arc::new).collect_vec());
+        }
+        let schema = Arc::new(Schema::new(fields));
+        if let Some(loaded) = &loaded {
+            Scanner::new(&log, &loaded.shape, Arc::clone(&schema), stream_options.reads_changes)?;
+        }
+        Ok(Self { log, schema, loaded, stream_options, pinned, latest: Mutex::default() })
     }
 }
 
@@ -118,77 +88,18 @@ impl Table for DeltaTable {
     fn read(&self, columns: &[usize]) -> Result<Vec<Split>> {
         self.log.latest_version()?.ok_or_else(|| self.log.missing())?;
         let snapshot = self.log.snapshot(self.pinned)?;
-        let scanner = Scanner::new(&self.log, &snapshot, Arc::new(self.schema.project(columns)?))?;
-        let groups = file_groups(self.log.live_files(&snapshot)?);
-        Ok(groups.into_iter().map(|files| scanner.split(files)).collect())
+        let shape = Loaded::of(&self.log, &snapshot)?.shape;
+        let scanner = Scanner::new(&self.log, &shape, Arc::new(self.schema.project(columns)?), false)?;
+        let files = self.log.files_by_age(&snapshot)?.into_iter();
+        files.map(|file| scanner.splits(&file.into())).flatten_ok().collect()
+    }
+
+    fn reads_below(&self, folder: &Location) -> bool {
+        folder.relative_to(&self.log.table).is_some() || folder.to_string() == self.log.table.to_string()
     }
 
     fn stream(&self) -> Result<Box<dyn Source>> {
-        Err(no_streaming(&self.log))
+        let (log, options) = (self.log.clone(), self.stream_options.clone());
+        Ok(Box::new(DeltaSource::new(log, self.schema(), self.loaded.clone(), options)))
     }
-}
-
-/// Where each `wanted` column is among those `found` in the table.
-fn columns_in(log: &Log, wanted: &Schema, found: &Schema) -> Result<Vec<usize>> {
-    let columns = wanted.fields().iter().map(|field| {
-        position(found.fields(), field.name())
-            .filter(|&index| found.field(index).data_type() == field.data_type())
-    });
-    columns.collect::<Option<_>>().ok_or_else(|| {
-        Error::invalid(format!(
-            "Delta table {} has the columns ({}), which do not include ({}); load it again, with no schema",
-            log.table,
-            schema_ddl(found),
-            schema_ddl(wanted)
-        ))
-    })
-}
-
-/// The files of each split, oldest first. `None` stands for all of them.
-fn file_groups(mut files: Vec<LiveFile>) -> Vec<Option<Vec<String>>> {
-    if files.iter().any(LiveFile::is_outside_table) {
-        return vec![None];
-    }
-    files.sort_by_cached_key(|file| (file.view.modification_time(), file.path.clone()));
-    let total = files.iter().fold(0, |total: i64, file| total.saturating_add(file.view.size()));
-    let split_bytes = MIN_SPLIT_BYTES.max(total / MAX_SPLITS);
-    let (mut groups, mut group, mut bytes) = (Vec::new(), Vec::new(), 0_i64);
-    for file in files {
-        bytes = bytes.saturating_add(file.view.size());
-        group.push(file.path);
-        if bytes >= split_bytes {
-            groups.push(Some(std::mem::take(&mut group)));
-            bytes = 0;
-        }
-    }
-    groups.extend((!group.is_empty()).then_some(Some(group)));
-    groups
-}
-
-async fn scan(
-    store: LogStoreRef,
-    snapshot: Arc<Snapshot>,
-    files: Option<Vec<String>>,
-    columns: Vec<usize>,
-) -> DeltaResult<SendableRecordBatchStream> {
-    // One partition keeps the order of rows the same from run to run.
-    let config = SessionConfig::new()
-        .with_target_partitions(1)
-        .set_bool("datafusion.execution.parquet.schema_force_view_types", false);
-    let context = SessionContext::new_with_config(config);
-    context.register_object_store(store.root_url(), store.root_object_store(None));
-    let state = Arc::new(context.state());
-    let mut table = TableProviderBuilder::default()
-        .with_log_store(store)
-        .with_snapshot(snapshot)
-        .with_session(Arc::clone(&state));
-    if let Some(files) = files {
-        table = table.with_file_paths(files);
-    }
-    let plan = table.build().await?.scan(state.as_ref(), Some(&columns), &[], None).await?;
-    Ok(execute_stream(plan, state.task_ctx())?)
-}
-
-fn no_streaming(log: &Log) -> Error {
-    Error::unsupported(format!("Delta table {} cannot be read as a stream; read it as a batch", log.table))
 }

@@ -8,7 +8,7 @@ mod csv;
 mod json;
 mod lines;
 mod listing;
-mod parquet;
+pub(crate) mod parquet;
 mod partitions;
 mod reader;
 mod scan;
@@ -25,6 +25,7 @@ use tailrace_engine::connector::{Format, OptionReader, Sink, SinkRequest, Table,
 use tailrace_sql::datetime::TimeZone;
 
 use reader::Reader;
+pub(crate) use reader::{Fault, Piece, batch_of};
 
 /// The formats that keep rows in plain files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

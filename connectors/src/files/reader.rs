@@ -37,11 +37,11 @@ pub(super) trait Inference {
 }
 
 /// Decodes part of a file into batches of [`Wanted::schema`].
-pub(super) type Piece = Box<dyn FnOnce(&mut Emit<'_>) -> Result<(), Fault> + Send>;
+pub(crate) type Piece = Box<dyn FnOnce(&mut Emit<'_>) -> Result<(), Fault> + Send>;
 
 /// Why a file was not read to its end.
 #[derive(Debug)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     /// It is not a readable file of its format, for this reason. `ignoreCorruptFiles` passes over it.
     Corrupt(String),
     /// Anything else, such as a failure of storage or of the query that takes the rows.
@@ -80,7 +80,7 @@ impl Wanted {
 }
 
 /// A batch of `schema`, in which a text column may have a dictionary.
-pub(super) fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+pub(crate) fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let fields = schema.fields().iter().zip(&columns).map(|(field, column)| match column.data_type() {
         coded @ DataType::Dictionary(..) => Arc::new(Field::clone(field).with_data_type(coded.clone())),
         _ => Arc::clone(field),

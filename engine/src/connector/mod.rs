@@ -5,12 +5,14 @@
 //! a `STRING` column as `Dictionary(Int32, Utf8)`, which is faster where a batch has few distinct strings.
 
 mod format;
+mod formula;
 mod options;
 mod rejects;
 mod sink;
 mod source;
 
 pub use format::{Format, SaveMode, SinkRequest, TableRequest, WriteMode};
+pub use formula::Formula;
 pub use options::{OptionReader, Options};
 pub(crate) use rejects::Reject;
 pub use rejects::Rejects;

@@ -52,6 +52,11 @@ impl Expressions {
         self.logical.is_empty()
     }
 
+    /// The evaluator for any rows, unless they read the clock or draw random numbers.
+    pub(crate) fn unvarying(self) -> Option<Evaluator> {
+        self.shared
+    }
+
     /// The evaluator for the next split.
     pub(crate) fn for_split(&self, batch: &mut Batch<'_>) -> Result<Evaluator> {
         self.shared.clone().map_or_else(|| self.compile(&batch.next_bindings()), Ok)

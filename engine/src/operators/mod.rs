@@ -38,7 +38,7 @@ pub(crate) use context::{Batch, Counter, EventTimes, OperatorState, StateCounter
 pub(crate) use custom_state::{CustomState, Feed};
 pub(crate) use deduplicate::{Deduplicate, Forget};
 pub(crate) use dictionary::plain_rows;
-pub(crate) use expression::Expressions;
+pub(crate) use expression::{Evaluator, Expressions};
 pub(crate) use keyed::JoinKeys;
 pub(crate) use limit::Limit;
 pub(crate) use scan::Scan;

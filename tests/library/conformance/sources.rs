@@ -9,6 +9,7 @@ use tailrace::testing::SourceCheck;
 use tailrace::{Error, MemoryStream, Reader, Result, Session};
 
 use super::{assert_breaks, built_in};
+use crate::library::delta::Upstream;
 use crate::library::support::Scratch;
 
 /// A built-in format that keeps the table that it opens.
@@ -42,6 +43,24 @@ fn the_file_source_conforms_with_and_without_a_rate_limit() -> Result<()> {
             Ok(json!(rows))
         };
         SourceCheck::new(|session| table_of(session, "json", describe), add).run()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_delta_source_conforms_with_and_without_a_rate_limit() -> Result<()> {
+    for files_per_batch in [1, 100] {
+        let table = Upstream::new();
+        let describe = |reader: Reader| {
+            let reader = reader.schema("id BIGINT").option("path", table.path().display());
+            reader.option("maxFilesPerTrigger", files_per_batch)
+        };
+        let add = |round: usize| {
+            let rows = table.writer(&format!("SELECT id FROM range({round} * 2, {round} * 2 + 2)"));
+            rows.option("maxRecordsPerFile", 1).save(table.path())?;
+            Ok(format!("({round} * 2), ({round} * 2 + 1)"))
+        };
+        SourceCheck::new(|session| table_of(session, "delta", describe), add).run()?;
     }
     Ok(())
 }

@@ -2,4 +2,5 @@
 
 mod checkpoint;
 mod delta;
+mod delta_source;
 mod operators;

@@ -19,7 +19,7 @@ use tailrace_engine::connector::{Emit, FileInfo, OptionReader};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::types::{canonical_type, type_ddl};
 
-use super::reader::{BATCH_BYTES, BATCH_ROWS, Fault, Inference, Piece, Reader, Wanted};
+use super::reader::{BATCH_BYTES, BATCH_ROWS, Fault, Inference, Piece, Reader, Wanted, Warnings};
 use stored::StoredFile;
 
 /// A file up to this size is one piece, and is fetched in one request by the thread that decodes it.
@@ -64,6 +64,22 @@ impl Reader for ParquetReader {
         };
         Ok((0..file.row_groups()).map(piece).collect())
     }
+}
+
+/// The pieces of a file of a table whose columns come and go, so that one that the file lacks is no surprise.
+pub(crate) fn pieces(
+    file: &FileInfo,
+    schema: SchemaRef,
+    takes_dictionaries: bool,
+) -> Result<Vec<Piece>, Fault> {
+    let (file_schema, warnings) = (Arc::clone(&schema), Warnings::muted());
+    let wanted = Wanted { file_schema, schema, warnings, rejects: None, takes_dictionaries };
+    Arc::new(ParquetReader { merges_schemas: false }).pieces(file, &wanted)
+}
+
+/// The file's own columns, with their field ids.
+pub(crate) fn stored_schema(file: &FileInfo) -> Result<SchemaRef, Fault> {
+    Ok(Arc::clone(read_footer(&StoredFile::new(file.clone()))?.schema()))
 }
 
 /// A file whose footer has been read.

@@ -1,3 +1,6 @@
+mod compaction;
+mod definition;
+
 use std::fs;
 use std::time::{Duration, SystemTime};
 
@@ -105,6 +108,20 @@ fn a_table_that_is_deleted_under_a_query_stops_it() {
     fs::remove_dir_all(test.path("out")).unwrap();
     assert_fails(feed(&test, &query, "(2)"), ErrorKind::Checkpoint, "deleted or replaced");
     assert!(!test.path("out/_delta_log").exists());
+}
+
+#[test]
+fn a_batch_write_with_a_transaction_happens_once() {
+    let test = Fixture::new("n INT");
+    let writer = |n: u64| test.write(&format!("SELECT {n} n"), "delta").mode(SaveMode::Append);
+    for (n, app_id, version) in [(1, "a", 5), (2, "a", 5), (3, "a", 4), (4, "b", 0), (5, "a", 7), (6, "b", 0)]
+    {
+        writer(n).option("txnAppId", app_id).option("txnVersion", version).save(test.path("out")).unwrap();
+    }
+    assert_eq!((table(&test), test.data_files().len()), ("{n:1}{n:4}{n:5}".into(), 3));
+    assert_fails(writer(7).option("txnAppId", "a").save(test.path("out")), ErrorKind::Invalid, "set both");
+    let stream = test.copy("delta").option("txnAppId", "a").option("txnVersion", 9);
+    assert_fails(test.run(stream), ErrorKind::Invalid, "for batch writes");
 }
 
 #[test]
@@ -246,15 +263,7 @@ fn rules_that_we_would_not_keep_are_refused_by_name() {
         assert_fails(test.run(test.copy("delta")), ErrorKind::Unsupported, words);
     };
     let none = || json!({});
-    refused(
-        protocol(3),
-        none(),
-        json!({"delta.constraints.positive": "n > 0"}),
-        "CHECK constraint 'positive'",
-    );
-    refused(protocol(4), json!({"delta.generationExpression": "1"}), none(), "generated column 'n'");
     refused(protocol(6), json!({"delta.identity.start": 1}), none(), "identity column 'n'");
-    refused(protocol(2), json!({"delta.invariants": "{}"}), none(), "invariant on column 'n'");
     refused(
         protocol(2),
         none(),
@@ -268,11 +277,6 @@ fn rules_that_we_would_not_keep_are_refused_by_name() {
     let test = with_table(json!({"delta.appendOnly": "true"}));
     let overwrite = test.write("SELECT 1 n", "delta").mode(SaveMode::Overwrite);
     assert_fails(overwrite.save(test.path("out")), ErrorKind::Invalid, "delta.appendOnly");
-    assert_fails(
-        test.run(test.copy("delta").option("mergeSchema", true)),
-        ErrorKind::Unsupported,
-        "mergeSchema",
-    );
     assert_fails(
         test.write("SELECT count(*)", "delta").save(test.path("new")),
         ErrorKind::Invalid,
@@ -325,9 +329,4 @@ fn a_stream_joins_the_latest_version_and_a_batch_may_choose_one() {
     let read = || test.session.read().format("delta");
     assert_eq!(read().option("versionAsOf", 0).load(test.path("out")).unwrap().count().unwrap(), 1);
     assert_fails(read().load(test.path("nowhere")), ErrorKind::Storage, "there is no Delta table");
-    assert_fails(
-        test.session.sql(&format!("SELECT * FROM STREAM {names}")),
-        ErrorKind::Unsupported,
-        "as a stream",
-    );
 }

@@ -13,14 +13,14 @@ use arrow::datatypes::SchemaRef;
 use arrow::row::{RowConverter, Rows, SortField};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tailrace_engine::connector::Split;
 use tailrace_engine::{Error, ErrorKind, Result};
 
-use super::actions::Identity;
-use super::log::Log;
 use super::skipping::KeyValues;
-use super::table::Scanner;
 use crate::data_files::{Attempt, DataFile, Layout};
+use crate::delta::actions::Identity;
+use crate::delta::log::Log;
+use crate::delta::scan::Scanner;
+use crate::delta::shape::Shape;
 
 /// The files that a staged batch takes out of the table. Checkpoints store this.
 #[derive(Serialize, Deserialize)]
@@ -104,18 +104,13 @@ impl Touched {
             let found = self.converter.convert_columns(rows.columns())?;
             Ok(found.iter().map(|key| !keys.contains(key.data())).collect::<Vec<_>>().into())
         };
-        let key_scanner = Scanner::new(log, &snapshot, Arc::new(self.schema.project(&self.columns)?))?;
-        let row_scanner = Scanner::new(log, &snapshot, Arc::clone(&self.schema))?;
+        let shape = Shape::of_snapshot(&snapshot)?;
+        let key_scanner = Scanner::new(log, &shape, Arc::new(self.schema.project(&self.columns)?), false)?;
+        let row_scanner = Scanner::new(log, &shape, Arc::clone(&self.schema), false)?;
         for file in files.iter().filter(|file| seen.values.may_be_in(&file.view)) {
-            if file.is_outside_table() {
-                return Err(Error::unsupported(format!(
-                    "Delta table {} has files outside its folder, whose rows cannot be replaced; write a full copy of it",
-                    log.table
-                )));
-            }
-            let read = |scanner: &Scanner| -> Split { scanner.split(Some(vec![file.path.clone()])) };
+            let read = |scanner: &Scanner| scanner.in_one_split(&[Identity::of_live(file)]);
             let (mut kept, mut dropped) = (0, 0);
-            read(&key_scanner).run(&mut |keys| {
+            read(&key_scanner)?.run(&mut |keys| {
                 let is_kept = is_kept(&keys)?;
                 (kept, dropped) = (kept + is_kept.true_count(), dropped + is_kept.false_count());
                 Ok(())
@@ -130,7 +125,7 @@ impl Touched {
                 staged.extend(layout.write_copy(
                     attempt,
                     replaced.files.len(),
-                    read(&row_scanner),
+                    read(&row_scanner)?,
                     &others,
                 )?);
             }

@@ -1,0 +1,244 @@
+//! What a table demands of its writers: columns, partitioning, properties and features.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use delta_kernel::table_properties::TableProperties;
+use deltalake_core::kernel::engine::arrow_conversion::TryIntoArrow;
+use deltalake_core::kernel::{Snapshot, StructType};
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tailrace_engine::{Error, Result};
+use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::rules::Rule;
+use super::spelling::{add_fields, check_storable, fields_within, struct_json};
+use super::statistics::Indexed;
+
+const NTZ_FEATURE: &str = "timestampNtz";
+const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
+
+/// The writer features that we keep, that ask nothing of a writer that only adds and removes whole files, or whose use
+/// is refused where the table makes it.
+const FEATURES: [&str; 12] = [
+    "appendOnly",
+    "changeDataFeed",
+    "checkConstraints",
+    "columnMapping",
+    "deletionVectors",
+    "generatedColumns",
+    "identityColumns",
+    "invariants",
+    "timestampNtz",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantType",
+];
+
+/// The start of a key in a column's metadata, and the rule that it stands for.
+const UNSUPPORTED_COLUMN_RULES: [(&str, &str); 2] = [
+    ("delta.identity.", "identity column"),
+    ("__CHAR_VARCHAR_TYPE_STRING", "a CHAR or VARCHAR length on column"),
+];
+
+pub(super) struct Definition {
+    protocol: Value,
+    metadata: Value,
+    /// The actions that the next commit must hold, since the log has another definition or none.
+    pub(super) unlogged: Vec<(&'static str, Value)>,
+    pub(super) delta_schema: StructType,
+    /// The schema with its `NOT NULL`s, at any depth.
+    pub(super) schema: SchemaRef,
+    pub(super) partition_columns: Vec<String>,
+    pub(super) rules: Vec<Rule>,
+    pub(super) indexed: Indexed,
+    pub(super) checkpoint_interval: u64,
+}
+
+impl Definition {
+    /// That of a new table for rows of `schema`. As in Spark, all its columns are nullable.
+    pub(super) fn for_new_table(id: Uuid, schema: &Schema, partition_by: &[usize]) -> Result<Self> {
+        check_storable(schema)?;
+        let features = [NTZ_FEATURE];
+        let protocol = match has_ntz(schema) {
+            true => {
+                json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features})
+            }
+            false => json!({"minReaderVersion": 1, "minWriterVersion": 2}),
+        };
+        let metadata = json!({
+            "id": id,
+            "format": {"provider": "parquet", "options": {}},
+            "schemaString": struct_json(schema.fields()).to_string(),
+            "partitionColumns": names(schema, partition_by),
+            "configuration": {},
+            "createdTime": chrono::Utc::now().timestamp_millis(),
+        });
+        let unlogged = vec![("protocol", protocol.clone()), ("metaData", metadata.clone())];
+        Ok(Self { unlogged, ..Self::parse(protocol, metadata)? })
+    }
+
+    /// That of an existing table. It fails if the table has a rule that we would not keep.
+    pub(super) fn of(snapshot: &Snapshot) -> Result<Self> {
+        Self::parse(json!(snapshot.protocol()), json!(snapshot.metadata()))
+    }
+
+    /// The same with the columns of `rows` that it lacks, at any depth, after its own.
+    pub(super) fn with_more_columns(self, rows: &Schema) -> Result<Self> {
+        let mut spelled = self.spelled();
+        for column in rows.fields() {
+            let column = Schema::new(vec![Arc::clone(column)]);
+            if add_fields(&mut spelled, &struct_json(column.fields())) {
+                check_storable(&column)?;
+            }
+        }
+        let partition_columns = self.partition_columns.clone();
+        self.with_columns(&spelled, partition_columns)
+    }
+
+    /// The same with the columns and the partitioning of a new table.
+    pub(super) fn with_other_columns(self, rows: &Schema, partition_by: &[usize]) -> Result<Self> {
+        check_storable(rows)?;
+        self.with_columns(&struct_json(rows.fields()), names(rows, partition_by))
+    }
+
+    /// Whether a table property is `true`.
+    pub(super) fn has(&self, property: &str) -> bool {
+        self.metadata["configuration"][property]
+            .as_str()
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// A hash of all that a staged file was checked against. Checkpoints store this.
+    pub(super) fn fingerprint(&self) -> u64 {
+        let mut parts = vec![self.metadata["schemaString"].clone(), json!(self.partition_columns)];
+        parts.extend(self.rules.iter().map(|rule| json!(rule.sql)));
+        xxh3_64(json!(parts).to_string().as_bytes())
+    }
+
+    fn spelled(&self) -> Value {
+        self.metadata["schemaString"]
+            .as_str()
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
+    }
+
+    fn with_columns(self, spelled: &Value, partition_columns: Vec<String>) -> Result<Self> {
+        if *spelled == self.spelled() && partition_columns == self.partition_columns {
+            return Ok(self);
+        }
+        let Self { protocol, mut metadata, .. } = self;
+        metadata["schemaString"] = spelled.to_string().into();
+        metadata["partitionColumns"] = partition_columns.into();
+        let changed =
+            Self { unlogged: vec![("metaData", metadata.clone())], ..Self::parse(protocol, metadata)? };
+        if has_ntz(&changed.schema) && !writer_features(&changed.protocol).contains(&NTZ_FEATURE) {
+            return Err(Error::invalid(format!(
+                "a TIMESTAMP_NTZ column needs the table feature '{NTZ_FEATURE}', which older readers lack; \
+                 enable that first, or cast the column to TIMESTAMP"
+            )));
+        }
+        Ok(changed)
+    }
+
+    fn parse(protocol: Value, metadata: Value) -> Result<Self> {
+        let delta_schema: StructType =
+            serde_json::from_str(metadata["schemaString"].as_str().unwrap_or_default()).map_err(|error| {
+                Error::invalid(format!("a Delta table cannot have these columns: {error}"))
+            })?;
+        let schema: Schema = (&delta_schema).try_into_arrow()?;
+        let properties = BTreeMap::deserialize(&metadata["configuration"]).map_err(Error::external)?;
+        if let Some(rule) = unsupported_rule(&protocol, &properties, &schema) {
+            return Err(Error::unsupported(format!(
+                "it has {rule}, which Tailrace cannot honour when it writes; drop that, or write another table"
+            )));
+        }
+        let known = TableProperties::from(&properties);
+        let indexed =
+            match (known.data_skipping_stats_columns, properties.get("delta.dataSkippingNumIndexedCols")) {
+                (Some(columns), _) => {
+                    Indexed::Named(columns.iter().map(|column| column.path().to_vec()).collect())
+                }
+                // The one negative count, -1, means all.
+                (None, Some(count)) => Indexed::First(count.parse().unwrap_or(usize::MAX)),
+                (None, None) => Indexed::default(),
+            };
+        Ok(Self {
+            partition_columns: Vec::deserialize(&metadata["partitionColumns"]).map_err(Error::external)?,
+            rules: rules(&properties, &schema),
+            checkpoint_interval: known.checkpoint_interval.map_or(DEFAULT_CHECKPOINT_INTERVAL, u64::from),
+            schema: Arc::new(schema),
+            unlogged: Vec::new(),
+            protocol,
+            metadata,
+            delta_schema,
+            indexed,
+        })
+    }
+}
+
+fn names(schema: &Schema, columns: &[usize]) -> Vec<String> {
+    columns.iter().map(|&column| schema.field(column).name().clone()).collect()
+}
+
+fn has_ntz(schema: &Schema) -> bool {
+    fields_within(schema.fields())
+        .iter()
+        .any(|field| matches!(field.data_type(), DataType::Timestamp(_, None)))
+}
+
+fn writer_features(protocol: &Value) -> impl Iterator<Item = &str> {
+    protocol["writerFeatures"].as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn rules(properties: &BTreeMap<String, String>, schema: &Schema) -> Vec<Rule> {
+    let rule = |title, sql: &str, generates| Rule { title, sql: sql.to_owned(), generates };
+    let generated = schema.fields().iter().enumerate().filter_map(|(column, field)| {
+        let sql = field.metadata().get("delta.generationExpression")?;
+        Some(rule(format!("the rule of generated column '{}'", field.name()), sql, Some(column)))
+    });
+    let invariants = fields_within(schema.fields()).into_iter().filter_map(|field| {
+        let invariant: Value =
+            serde_json::from_str(field.metadata().get("delta.invariants")?).unwrap_or_default();
+        let sql = invariant["expression"]["expression"].as_str().unwrap_or_default();
+        Some(rule(format!("the invariant on column '{}'", field.name()), sql, None))
+    });
+    let checks = properties.iter().filter_map(|(key, sql)| {
+        Some(rule(format!("the CHECK constraint '{}'", key.strip_prefix("delta.constraints.")?), sql, None))
+    });
+    generated.chain(invariants).chain(checks).collect()
+}
+
+fn unsupported_rule(
+    protocol: &Value,
+    properties: &BTreeMap<String, String>,
+    schema: &Schema,
+) -> Option<String> {
+    if let Some(version) = protocol["minWriterVersion"].as_u64().filter(|version| *version > 7) {
+        return Some(format!("writer version {version}"));
+    }
+    if let Some(feature) = writer_features(protocol).find(|feature| !FEATURES.contains(feature)) {
+        return Some(format!("the table feature '{feature}'"));
+    }
+    let of_property = |(key, value): (&String, &String)| match key.as_str() {
+        "delta.columnMapping.mode" if !value.eq_ignore_ascii_case("none") => {
+            Some("column mapping".to_owned())
+        }
+        // It lets the record of a query's last batch expire, and with it the guard against writing that twice.
+        "delta.setTransactionRetentionDuration" => Some(format!("the property '{key}'")),
+        _ => None,
+    };
+    let of_column = |(prefix, rule): (&str, &str)| {
+        let field = fields_within(schema.fields())
+            .into_iter()
+            .find(|field| field.metadata().keys().any(|key| key.starts_with(prefix)))?;
+        Some(format!("{rule} '{}'", field.name()))
+    };
+    properties
+        .iter()
+        .find_map(of_property)
+        .or_else(|| UNSUPPORTED_COLUMN_RULES.into_iter().find_map(of_column))
+}
