@@ -17,6 +17,7 @@ use futures::TryStreamExt;
 use percent_encoding::percent_decode_str;
 use tailrace_engine::connector::{Background, Location};
 use tailrace_engine::{Error, ErrorKind, Result};
+use url::Url;
 
 use super::actions::Identity;
 use super::store::log_store;
@@ -105,6 +106,22 @@ impl Log {
         })
     }
 
+    /// The file that holds a deletion vector, unless the log itself does.
+    pub(super) fn vector_file(&self, vector: &DeletionVectorDescriptor) -> Result<Option<Location>> {
+        let folder = self.folder_url()?;
+        let url = deletion_vector::DeletionVectorDescriptor::try_from(vector.clone())
+            .and_then(|vector| vector.absolute_path(&folder))
+            .map_err(|error| self.unreadable(error))?;
+        Ok(url.map(|url| self.table.storage().locate(url.as_str())).transpose()?)
+    }
+
+    /// The table's URL, with the closing slash that the kernel needs to resolve a path against it.
+    fn folder_url(&self) -> Result<Url> {
+        let mut folder = self.table.url()?;
+        folder.set_path(&format!("{}/", folder.path()));
+        Ok(folder)
+    }
+
     /// Reads a deletion vector, and gives the test of whether it holds a row's number.
     pub(super) fn deleted_rows(
         &self,
@@ -114,8 +131,7 @@ impl Log {
         if vector.path_or_inline_dv.len() < 5 {
             return Err(self.unreadable("one of its deletion vectors is cut short"));
         }
-        let (store, mut folder) = (self.store()?, self.table.url()?);
-        folder.set_path(&format!("{}/", folder.path()));
+        let (store, folder) = (self.store()?, self.folder_url()?);
         let rows = self.wait(async {
             let vector = deletion_vector::DeletionVectorDescriptor::try_from(vector)?;
             Ok(vector.read(store.engine(None).storage_handler(), &folder)?)

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use deltalake_core::kernel::DeletionVectorDescriptor;
 use itertools::Itertools;
-use tailrace_engine::connector::{FileInfo, Split};
+use tailrace_engine::connector::{FileInfo, Location, Split};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::cast::{CastMode, cast};
 use tailrace_sql::datetime::TimeZone;
@@ -21,7 +21,11 @@ use super::log::Log;
 use super::shape::Shape;
 use crate::files::{Fault, Piece, batch_of, parquet};
 
+/// A file up to this size is opened by the thread that reads it, so that a table of many costs little to plan.
+const ONE_SPLIT_BYTES: u64 = 4 << 20;
+
 /// Some rows of one file: those that its own deletion vector leaves.
+#[derive(Clone)]
 pub(super) struct Part {
     pub(super) file: Identity,
     /// If there is one, only the rows that this vector deletes.
@@ -107,26 +111,42 @@ impl Scanner {
         Self { takes_dictionaries: true, ..self }
     }
 
-    /// The part's rows in order. It is an error if its file has gone.
-    pub(super) fn splits(&self, part: &Part) -> Result<Vec<Split>> {
-        self.splits_if_there(part)?.ok_or_else(|| {
-            let (table, path) = (&self.log.table, &part.file.path);
-            let message =
-                format!("Delta table {table} lacks its file {path}; restore it, or read a later version");
-            Error::new(ErrorKind::Storage, message)
-        })
+    /// The rows of whole files, in order. It is an error if one has gone.
+    pub(super) fn whole_files(self: &Arc<Self>, files: Vec<Identity>) -> Result<Vec<Split>> {
+        let splits = |file: Identity| {
+            let table = self.log.table.clone();
+            self.splits(file.into(), move |file| {
+                let message =
+                    format!("Delta table {table} lacks its file {file}; restore it, or read a later version");
+                Err(Error::new(ErrorKind::Storage, message))
+            })
+        };
+        files.into_iter().map(splits).flatten_ok().collect()
     }
 
-    /// The rows of whole files, one after another.
-    pub(super) fn in_one_split(&self, files: &[Identity]) -> Result<Split> {
-        let splits: Vec<_> =
-            files.iter().map(|file| self.splits(&file.clone().into())).flatten_ok().try_collect()?;
-        Ok(Split::new(|emit| splits.into_iter().try_for_each(|split| split.run(emit))))
+    /// The part's rows in order. If its file or a deletion vector has gone, `has_gone` decides, and there are none.
+    pub(super) fn splits(
+        self: &Arc<Self>,
+        part: Part,
+        has_gone: impl FnOnce(&Location) -> Result<()> + Send + 'static,
+    ) -> Result<Vec<Split>> {
+        if part.file.size.is_none_or(|size| size > ONE_SPLIT_BYTES) {
+            return self.open(&part, has_gone);
+        }
+        let scanner = Arc::clone(self);
+        Ok(vec![Split::new(move |emit| in_turn(scanner.open(&part, has_gone)?).run(emit))])
     }
 
-    /// The part's rows in order, or `None` if its file has gone.
-    pub(super) fn splits_if_there(&self, part: &Part) -> Result<Option<Vec<Split>>> {
-        let Some(file) = self.log.data_file(&part.file.path)?.info()? else { return Ok(None) };
+    fn open(&self, part: &Part, has_gone: impl FnOnce(&Location) -> Result<()>) -> Result<Vec<Split>> {
+        for vector in part.file.deletion_vector.iter().chain(&part.within) {
+            if let Some(file) = self.log.vector_file(vector)?
+                && file.info()?.is_none()
+            {
+                return has_gone(&file).map(|()| Vec::new());
+            }
+        }
+        let location = self.log.data_file(&part.file.path)?;
+        let Some(file) = location.info()? else { return has_gone(&location).map(|()| Vec::new()) };
         let (stored, layout) = self.lay_out(part, &file)?;
         let pieces = parquet::pieces(&file, stored, self.takes_dictionaries);
         let pieces = pieces.map_err(|fault| damaged(&self.log, &file, fault))?;
@@ -138,11 +158,11 @@ impl Scanner {
         };
         let splits = pieces.into_iter().map(split).collect();
         let is_whole = part.file.deletion_vector.is_none() && part.within.is_none();
-        Ok(Some(if is_whole { splits } else { vec![self.chosen_rows(part, splits)] }))
+        Ok(if is_whole { splits } else { vec![self.chosen_rows(part, in_turn(splits))] })
     }
 
     /// One split, since a deletion vector numbers the rows from the start of the file.
-    fn chosen_rows(&self, part: &Part, splits: Vec<Split>) -> Split {
+    fn chosen_rows(&self, part: &Part, all: Split) -> Split {
         let (log, vectors) = (self.log.clone(), [part.file.deletion_vector.clone(), part.within.clone()]);
         Split::new(move |emit| {
             let [deleted, within] = vectors.map(|vector| vector.map(|it| log.deleted_rows(it)).transpose());
@@ -150,13 +170,11 @@ impl Scanner {
             let is_chosen = |row: u64| {
                 !deleted.as_ref().is_some_and(|has| has(row)) && within.as_ref().is_none_or(|has| has(row))
             };
-            splits.into_iter().try_for_each(|split| {
-                split.run(&mut |rows| {
-                    let chosen =
-                        BooleanBuffer::collect_bool(rows.num_rows(), |row| is_chosen(first + row as u64));
-                    first += rows.num_rows() as u64;
-                    emit(filter_record_batch(&rows, &BooleanArray::from(chosen))?)
-                })
+            all.run(&mut |rows| {
+                let chosen =
+                    BooleanBuffer::collect_bool(rows.num_rows(), |row| is_chosen(first + row as u64));
+                first += rows.num_rows() as u64;
+                emit(filter_record_batch(&rows, &BooleanArray::from(chosen))?)
             })
         })
     }
@@ -226,6 +244,11 @@ impl Layout {
         });
         batch_of(&self.schema, columns.try_collect()?, decoded.num_rows())
     }
+}
+
+/// The rows of `splits`, one after another.
+pub(super) fn in_turn(splits: Vec<Split>) -> Split {
+    Split::new(|emit| splits.into_iter().try_for_each(|split| split.run(emit)))
 }
 
 fn damaged(log: &Log, file: &FileInfo, fault: Fault) -> Error {

@@ -90,12 +90,12 @@ impl Table for DeltaTable {
         let snapshot = self.log.snapshot(self.pinned)?;
         let shape = Loaded::of(&self.log, &snapshot)?.shape;
         let scanner = Scanner::new(&self.log, &shape, Arc::new(self.schema.project(columns)?), false)?;
-        let files = self.log.files_by_age(&snapshot)?.into_iter();
-        files.map(|file| scanner.splits(&file.into())).flatten_ok().collect()
+        Arc::new(scanner).whole_files(self.log.files_by_age(&snapshot)?)
     }
 
     fn reads_below(&self, folder: &Location) -> bool {
-        folder.relative_to(&self.log.table).is_some() || folder.to_string() == self.log.table.to_string()
+        // Only the files in the log are read, so what lies in a folder of its own is safe.
+        folder.to_string() == self.log.table.to_string()
     }
 
     fn stream(&self) -> Result<Box<dyn Source>> {

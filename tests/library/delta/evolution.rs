@@ -61,3 +61,15 @@ fn a_changed_type_stops_the_query_even_if_changes_are_skipped() {
         &["at version 1", "`id` went from BIGINT to STRING"],
     );
 }
+
+#[test]
+fn a_first_batch_that_runs_again_after_its_columns_were_replaced_is_refused() {
+    let table = Upstream::of([1]);
+    let failing = table.scratch.drain(&table.stream(&[]).unwrap());
+    let failing = failing.foreach_batch(|_, _| Err(tailrace::Error::invalid("stop")));
+    failing.start(None).unwrap().await_termination().unwrap_err();
+    let replace =
+        table.writer("SELECT 2L AS other").mode(SaveMode::Overwrite).option("overwriteSchema", true);
+    replace.save(table.path()).unwrap();
+    assert_says(table.drain(&[("allowSourceColumnDrop", "always")]), &["would be all NULL"]);
+}

@@ -77,6 +77,31 @@ fn a_file_that_has_gone_stops_the_query_unless_loss_is_allowed() {
 }
 
 #[test]
+fn a_deletion_vector_that_has_gone_is_a_loss_too() {
+    let table = Upstream::of_spark("vectors", 2);
+    let vectors =
+        files_below(&table.path()).into_iter().filter(|file| file.extension().is_some_and(|it| it == "bin"));
+    vectors.for_each(|file| fs::remove_file(file).unwrap());
+    assert_says(table.drain(&[]), &[".bin of version 2", "failOnDataLoss"]);
+    assert_eq!(table.ids(&[("failOnDataLoss", "false")]).unwrap(), [0; 0]);
+}
+
+#[test]
+fn a_log_that_has_gone_back_is_never_read_afresh() {
+    let table = Upstream::of([1, 2]);
+    table.ids(&[]).unwrap();
+    fs::remove_file(table.entry(1)).unwrap();
+    assert_says(table.drain(&[("failOnDataLoss", "false")]), &["ends at version 0", "has come to version 1"]);
+}
+
+#[test]
+fn a_checkpoint_keeps_to_rows_or_to_changes() {
+    let table = Upstream::of_spark("vectors", 1);
+    table.ids(&[]).unwrap();
+    assert_says(table.drain(&[("readChangeFeed", "true")]), &["with 'readChangeFeed' false"]);
+}
+
+#[test]
 fn a_reader_feature_that_comes_later_is_refused_by_name() {
     let (table, recorder) = (Upstream::of([1]), Recorder::default());
     let writer = table.scratch.drain(&table.stream(&[]).unwrap()).trigger(Trigger::default());

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::datatypes::{DataType, Schema};
 use itertools::Itertools;
 use serde_json::json;
 use tailrace_engine::Result;
@@ -12,8 +13,9 @@ use super::head::Head;
 use super::settings::Settings;
 use crate::data_files::{Attempt, DataFile, discard};
 use crate::delta::actions::Identity;
+use crate::delta::columns::position;
 use crate::delta::log::LiveFile;
-use crate::delta::scan::Scanner;
+use crate::delta::scan::{Scanner, in_turn};
 use crate::delta::shape::Shape;
 
 /// A partition is compacted once it has this many small files. Both figures are Spark's.
@@ -48,7 +50,9 @@ impl Compactor {
         let mut partitions = BTreeMap::<_, Vec<_>>::new();
         for file in log.live_files(&snapshot)?.iter().filter(|file| is_small(file, settings)) {
             let file = Identity::of_live(file);
-            partitions.entry(file.partition_values.clone()).or_default().push(file);
+            if !has_local_time(&file, head.conformer.schema()) {
+                partitions.entry(file.partition_values.clone()).or_default().push(file);
+            }
         }
         let (full, others): (Vec<_>, Vec<_>) =
             partitions.into_values().partition(|files| files.len() >= MIN_FILES);
@@ -57,14 +61,15 @@ impl Compactor {
         if merges.is_empty() {
             return Ok(false);
         }
-        let scanner =
-            Scanner::new(log, &Shape::of_snapshot(&snapshot)?, Arc::clone(head.conformer.schema()), false)?;
+        let (shape, schema) = (Shape::of_snapshot(&snapshot)?, Arc::clone(head.conformer.schema()));
+        let scanner = Arc::new(Scanner::new(log, &shape, schema, false)?);
         // Under the query's own id, the files would look like those of another attempt at the batch.
         let attempt = Attempt { query_id: Uuid::from_u128(!attempt.query_id.as_u128()), ..*attempt };
         let mut written = Vec::new();
         for (number, files) in merges.iter().enumerate() {
             let copy = scanner
-                .in_one_split(files)
+                .whole_files(files.clone())
+                .map(in_turn)
                 .and_then(|rows| head.layout.write_copy(&attempt, number, rows, &Ok));
             written.extend(copy.inspect_err(|_| discard(&log.table, &written))?);
         }
@@ -89,6 +94,15 @@ fn is_small(file: &LiveFile, settings: &Settings) -> bool {
     let rows = file.view.num_records().unwrap_or(0) as u64;
     file.view.size() < TARGET_BYTES as i64 / 2
         && settings.max_rows_per_file.is_none_or(|most| 2 * rows < most)
+}
+
+/// Whether a partition value is a `TIMESTAMP` in its writer's zone, which is unknown. A copy would spell it as UTC.
+fn has_local_time(file: &Identity, table: &Schema) -> bool {
+    file.partition_values.iter().flatten().any(|(name, value)| {
+        let is_instant = |column| matches!(table.field(column).data_type(), DataType::Timestamp(_, Some(_)));
+        position(table.fields(), name).is_some_and(is_instant)
+            && value.as_ref().is_some_and(|it| !it.ends_with('Z'))
+    })
 }
 
 /// The files that go into each new one. A file that is larger than all the smaller ones together is left as it is,

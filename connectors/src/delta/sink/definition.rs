@@ -17,6 +17,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::rules::Rule;
 use super::spelling::{add_fields, check_storable, fields_within, struct_json};
 use super::statistics::Indexed;
+use crate::delta::columns::position;
+use crate::delta::scan::change_columns;
 
 const NTZ_FEATURE: &str = "timestampNtz";
 const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
@@ -135,6 +137,13 @@ impl Definition {
         metadata["partitionColumns"] = partition_columns.into();
         let changed =
             Self { unlogged: vec![("metaData", metadata.clone())], ..Self::parse(protocol, metadata)? };
+        let mut reserved = change_columns().into_iter().filter(|_| changed.has("delta.enableChangeDataFeed"));
+        if let Some(column) = reserved.find(|it| position(changed.schema.fields(), it.name()).is_some()) {
+            let name = column.name();
+            return Err(Error::invalid(format!(
+                "its change feed has a column '{name}'; rename the query's with AS"
+            )));
+        }
         if has_ntz(&changed.schema) && !writer_features(&changed.protocol).contains(&NTZ_FEATURE) {
             return Err(Error::invalid(format!(
                 "a TIMESTAMP_NTZ column needs the table feature '{NTZ_FEATURE}', which older readers lack; \

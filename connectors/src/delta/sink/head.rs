@@ -43,15 +43,20 @@ impl Head {
             }
             return Self::of(settings, Definition::for_new_table(query_id, schema, partition_by)?);
         }
-        if let WriteMode::Batch(SaveMode::ErrorIfExists | SaveMode::Ignore) = settings.mode {
+        let snapshot = log.snapshot(None)?;
+        let version = snapshot.version();
+        let published =
+            settings.app_id(query_id).map(|app_id| log.transaction(version, &app_id)).transpose()?;
+        let published = published.flatten().and_then(|batch| u64::try_from(batch).ok()).map(BatchId);
+        if let WriteMode::Batch(SaveMode::ErrorIfExists | SaveMode::Ignore) = settings.mode
+            && published < Some(settings.tag(BatchId(0)))
+        {
             let message = format!(
                 "Delta table {} already exists; use the append or overwrite mode, or another path",
                 log.table
             );
             return Err(Error::new(ErrorKind::AlreadyExists, message));
         }
-        let snapshot = log.snapshot(None)?;
-        let version = snapshot.version();
         let evolved = |definition: Definition| match settings.on_new_columns {
             OnNewColumns::Refuse => Ok(definition),
             OnNewColumns::Merge => definition.with_more_columns(schema),
@@ -60,11 +65,7 @@ impl Head {
         let mut head = (Definition::of(&snapshot).and_then(evolved))
             .and_then(|definition| Self::of(settings, definition))
             .map_err(|error| error.context(format_args!("cannot write Delta table {}", log.table)))?;
-        (head.version, head.stamp) = (Some(version), log.stamp(version)?);
-        if let Some(app_id) = settings.app_id(query_id) {
-            let published = log.transaction(version, &app_id)?;
-            head.published = published.and_then(|batch| u64::try_from(batch).ok()).map(BatchId);
-        }
+        (head.version, head.stamp, head.published) = (Some(version), log.stamp(version)?, published);
         if settings.replaces() {
             head.files = log.live_files(&snapshot)?.iter().map(Identity::of_live).collect();
         }

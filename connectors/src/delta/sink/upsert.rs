@@ -19,7 +19,7 @@ use super::skipping::KeyValues;
 use crate::data_files::{Attempt, DataFile, Layout};
 use crate::delta::actions::Identity;
 use crate::delta::log::Log;
-use crate::delta::scan::Scanner;
+use crate::delta::scan::{Scanner, in_turn};
 use crate::delta::shape::Shape;
 
 /// The files that a staged batch takes out of the table. Checkpoints store this.
@@ -105,10 +105,12 @@ impl Touched {
             Ok(found.iter().map(|key| !keys.contains(key.data())).collect::<Vec<_>>().into())
         };
         let shape = Shape::of_snapshot(&snapshot)?;
-        let key_scanner = Scanner::new(log, &shape, Arc::new(self.schema.project(&self.columns)?), false)?;
-        let row_scanner = Scanner::new(log, &shape, Arc::clone(&self.schema), false)?;
+        let scanner = |schema| Scanner::new(log, &shape, schema, false).map(Arc::new);
+        let key_scanner = scanner(Arc::new(self.schema.project(&self.columns)?))?;
+        let row_scanner = scanner(Arc::clone(&self.schema))?;
         for file in files.iter().filter(|file| seen.values.may_be_in(&file.view)) {
-            let read = |scanner: &Scanner| scanner.in_one_split(&[Identity::of_live(file)]);
+            let read =
+                |scanner: &Arc<Scanner>| scanner.whole_files(vec![Identity::of_live(file)]).map(in_turn);
             let (mut kept, mut dropped) = (0, 0);
             read(&key_scanner)?.run(&mut |keys| {
                 let is_kept = is_kept(&keys)?;

@@ -61,11 +61,17 @@ pub(super) struct KnownColumns {
     version: u8,
     pub(super) table_id: String,
     pub(super) leaves: Vec<Leaf>,
+    pub(super) reads_changes: bool,
 }
 
 impl KnownColumns {
-    pub(super) fn of(shape: &Shape) -> Self {
-        Self { version: FORMAT_VERSION, table_id: shape.table_id.clone(), leaves: shape.leaves() }
+    pub(super) fn of(shape: &Shape, reads_changes: bool) -> Self {
+        Self {
+            version: FORMAT_VERSION,
+            table_id: shape.table_id.clone(),
+            leaves: shape.leaves(),
+            reads_changes,
+        }
     }
 
     pub(super) fn recall(memory: &SourceMemory) -> Result<Option<Self>> {

@@ -40,7 +40,9 @@ pub(super) fn differences(before: &[Leaf], after: &[Leaf]) -> Vec<Difference> {
     let mut note = |option, words| found.push(Difference { words, option });
     for old in before {
         let Some(new) = after.iter().find(|new| new.stored == old.stored) else {
-            note(Some(DROP), format!("{} was dropped", name(old)));
+            let is_reused = after.iter().any(|new| new.name == old.name);
+            let warning = if is_reused { " (the new column of that name is NULL in older rows)" } else { "" };
+            note(Some(DROP), format!("{} was dropped{warning}", name(old)));
             continue;
         };
         if new.name != old.name {

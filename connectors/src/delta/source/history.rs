@@ -19,7 +19,7 @@ use crate::delta::shape::{Leaf, Shape, check_protocol};
 #[derive(Clone)]
 pub(in crate::delta) struct Loaded {
     pub(in crate::delta) shape: Shape,
-    version: u64,
+    pub(super) version: u64,
 }
 
 impl Loaded {
@@ -68,9 +68,19 @@ impl History {
         Ok(self.stamp.is_some() && self.log.stamp(self.latest)? == self.stamp)
     }
 
-    pub(super) fn holds(&self, cursor: &Cursor) -> bool {
+    /// Fails if the log ends before `cursor`. No option waives that, since reading afresh would repeat every row.
+    pub(super) fn check_reaches(&self, cursor: &Cursor) -> Result<()> {
         let is_untouched = !cursor.is_snapshot && cursor.files_read() == 0;
-        cursor.table_id == self.table_id && cursor.version <= self.latest + u64::from(is_untouched)
+        let last_read = cursor.version.saturating_sub(u64::from(is_untouched));
+        if last_read <= self.latest {
+            return Ok(());
+        }
+        let message = format!(
+            "the log of Delta table {} ends at version {}, but the query has come to version {last_read}; \
+             restore the later entries, or start again with a new checkpoint location and an empty sink",
+            self.log.table, self.latest
+        );
+        Err(Error::new(ErrorKind::Data, message))
     }
 
     /// The step in which `cursor` lies, or `None` if that has yet to be committed.
@@ -97,7 +107,16 @@ impl History {
 
     /// Fails unless the user has agreed to whatever became of the columns `before` since `version`.
     pub(super) fn check_consent(&self, before: &[Leaf], version: u64) -> Result<()> {
-        let found = differences(before, &self.loaded.shape.leaves());
+        let after = self.loaded.shape.leaves();
+        if !after.iter().any(|new| before.iter().any(|old| old.stored == new.stored)) {
+            let message = format!(
+                "every column of Delta table {} has been replaced since version {version}, so the rows that are \
+                 still to be read would be all NULL; start again with a new checkpoint location and an empty sink",
+                self.log.table
+            );
+            return Err(Error::new(ErrorKind::Data, message));
+        }
+        let found = differences(before, &after);
         if !found.iter().any(Difference::needs_consent) {
             return Ok(());
         }

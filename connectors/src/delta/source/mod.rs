@@ -2,7 +2,7 @@
 //!
 //! # Invariants
 //! 1. A slice is the files between two [`Cursor`]s, and is read from the log again after a crash. Their order depends
-//!    on the log alone, so a cursor means the same under any options.
+//!    on the log alone, so a cursor means the same under any options that may change between runs.
 //! 2. No cursor passes a commit whose rows were neither read nor given up by an option.
 //! 3. A commit that stops the query does so only once every row before it has been committed.
 
@@ -38,11 +38,22 @@ pub(super) struct DeltaSource {
     end: Option<u64>,
     /// Whether this run has compared the query's columns with those that it read by before.
     has_checked_columns: bool,
+    /// The last loss of a whole table that got a warning, so that each look for data does not repeat it.
+    accepted_loss: String,
 }
 
 impl DeltaSource {
     pub(super) fn new(log: Log, schema: SchemaRef, loaded: Option<Loaded>, options: StreamOptions) -> Self {
-        Self { log, schema, options, loaded, history: None, end: None, has_checked_columns: false }
+        Self {
+            log,
+            schema,
+            options,
+            loaded,
+            history: None,
+            end: None,
+            has_checked_columns: false,
+            accepted_loss: String::new(),
+        }
     }
 
     /// Looks at the table afresh, unless it is still the one that the history knows.
@@ -55,27 +66,41 @@ impl DeltaSource {
     }
 
     /// Whether the table at the path is the one that `cursor` lies in. If not, that is a loss of data.
-    fn still_holds(&self, cursor: &Cursor) -> Result<bool> {
-        if self.history.as_ref().is_some_and(|history| history.holds(cursor)) {
-            return Ok(true);
-        }
-        let fate = if self.history.is_some() { "replaced by another" } else { "deleted" };
+    fn still_holds(&mut self, cursor: &Cursor) -> Result<bool> {
+        let fate = match &self.history {
+            Some(history) if history.table_id == cursor.table_id => {
+                return history.check_reaches(cursor).map(|()| true);
+            }
+            Some(_) => "replaced by another",
+            None => "deleted",
+        };
         let loss = format!(
             "Delta table {} was {fate}, so the query cannot read what it had from version {} on",
             self.log.table, cursor.version
         );
-        self.options.accept_loss(&loss).map(|()| false)
+        if self.accepted_loss != loss {
+            self.options.accept_loss(&loss)?;
+            self.accepted_loss = loss;
+        }
+        Ok(false)
     }
 
     /// Where the next slice starts, if there is a table.
-    fn start(&self, position: &Position<'_>) -> Result<Option<Cursor>> {
+    fn start(&mut self, position: &Position<'_>) -> Result<Option<Cursor>> {
         let stored = position.offset.map(Cursor::read).transpose()?;
         if let Some(cursor) = &stored
             && self.still_holds(cursor)?
         {
             return Ok(stored);
         }
-        let Some(History { table_id, latest, .. }) = &self.history else { return Ok(None) };
+        let Some(History { table_id, latest, .. }) = &self.history else {
+            let has_no_latest = stored.is_none() && self.options.start == Start::Latest;
+            return if has_no_latest {
+                Err(self.log.missing().context("'startingVersion' is 'latest'"))
+            } else {
+                Ok(None)
+            };
+        };
         let latest = self.end.map_or(*latest, |end| end.saturating_sub(1).min(*latest));
         let too_late = |option: &str| {
             Error::invalid(format!(
@@ -102,10 +127,17 @@ impl DeltaSource {
             return Ok(());
         };
         match KnownColumns::recall(position.memory)? {
+            Some(known) if known.reads_changes != self.options.reads_changes => {
+                return Err(Error::invalid(format!(
+                    "this checkpoint has read Delta table {} with 'readChangeFeed' {}; \
+                     set it so again, or use a new checkpoint location",
+                    self.log.table, known.reads_changes
+                )));
+            }
             Some(known) if known.table_id == history.table_id => {
                 history.check_consent(&known.leaves, start.version)?
             }
-            _ if start.is_snapshot => {}
+            _ if start.is_snapshot && start.version >= history.loaded.version => {}
             _ => {
                 if let Some(shape) = history.shape_at(start.version.min(history.latest))? {
                     history.check_shape(&shape, start.version.min(history.latest))?;
@@ -166,8 +198,9 @@ impl Source for DeltaSource {
         self.check_columns(position, &at)?;
         let Some(history) = &mut self.history else { return Ok(Vec::new()) };
         let (shape, schema) = (&history.loaded.shape, Arc::new(self.schema.project(columns)?));
-        let scanner = Scanner::new(&self.log, shape, schema, self.options.reads_changes)?.with_dictionaries();
-        let known = KnownColumns::of(shape);
+        let scanner =
+            Arc::new(Scanner::new(&self.log, shape, schema, self.options.reads_changes)?.with_dictionaries());
+        let known = KnownColumns::of(shape, self.options.reads_changes);
         if KnownColumns::recall(position.memory)?.as_ref() != Some(&known) {
             known.remember(position.memory)?;
         }
@@ -178,15 +211,13 @@ impl Source for DeltaSource {
                 .ok_or_else(|| Error::new(ErrorKind::Internal, "a planned commit is not in the log"))?;
             let count = if at.version == end.version { end.files_read() } else { usize::MAX };
             for part in step.parts.as_ref().map_err(Error::clone)?.iter().take(count).skip(at.files_read()) {
-                let Some(of_part) = scanner.splits_if_there(part)? else {
-                    self.options.accept_loss(&format!(
-                        "the file {} of version {} of Delta table {} has gone, as after a VACUUM, \
-                         so the query cannot read its rows",
-                        part.file.path, at.version, self.log.table
-                    ))?;
-                    continue;
-                };
-                splits.extend(of_part);
+                let (options, table, version) = (self.options.clone(), self.log.table.clone(), at.version);
+                splits.extend(scanner.splits(part.clone(), move |file| {
+                    options.accept_loss(&format!(
+                        "the file {file} of version {version} of Delta table {table} has gone, as after a VACUUM, \
+                         so the query cannot read the rows that need it"
+                    ))
+                })?);
             }
             at = Cursor::before(&at.table_id, step.next, false);
         }

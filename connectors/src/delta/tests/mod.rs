@@ -119,6 +119,13 @@ fn a_batch_write_with_a_transaction_happens_once() {
         writer(n).option("txnAppId", app_id).option("txnVersion", version).save(test.path("out")).unwrap();
     }
     assert_eq!((table(&test), test.data_files().len()), ("{n:1}{n:4}{n:5}".into(), 3));
+    for _ in 0..2 {
+        test.write("SELECT 1 n", "delta")
+            .option("txnAppId", "a")
+            .option("txnVersion", 0)
+            .save(test.path("new"))
+            .unwrap();
+    }
     assert_fails(writer(7).option("txnAppId", "a").save(test.path("out")), ErrorKind::Invalid, "set both");
     let stream = test.copy("delta").option("txnAppId", "a").option("txnVersion", 9);
     assert_fails(test.run(stream), ErrorKind::Invalid, "for batch writes");
