@@ -92,5 +92,5 @@ impl Deref for Session {
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../docs/guide.md"), include_str!("../docs/custom-state.md"))]
 #[doc = concat!(include_str!("../docs/sql.md"), include_str!("../docs/faults.md"))]
-#[doc = include_str!("../docs/testing.md")]
+#[doc = concat!(include_str!("../docs/testing.md"), include_str!("../docs/auto-loader.md"))]
 struct Manual;

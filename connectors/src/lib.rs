@@ -14,7 +14,7 @@ mod testing;
 
 use std::sync::Arc;
 
-use files::FileFormat;
+use files::{AutoLoader, FileFormat};
 pub use memory::MemoryStream;
 use tailrace_engine::connector::{Format, SinkRequest};
 use tailrace_engine::{Error, Result};
@@ -22,6 +22,7 @@ use tailrace_engine::{Error, Result};
 /// Every built-in format, by name, for one session to register.
 pub fn formats() -> Vec<(&'static str, Arc<dyn Format>)> {
     vec![
+        ("cloudfiles", Arc::new(AutoLoader::CloudFiles)),
         ("console", Arc::new(console::ConsoleFormat)),
         ("csv", Arc::new(FileFormat::Csv)),
         ("delta", Arc::new(delta::DeltaFormat)),
@@ -29,6 +30,7 @@ pub fn formats() -> Vec<(&'static str, Arc<dyn Format>)> {
         ("memory", Arc::new(memory::MemoryFormat::default())),
         ("parquet", Arc::new(FileFormat::Parquet)),
         ("rate", Arc::new(rate::RateFormat)),
+        ("read_files", Arc::new(AutoLoader::ReadFiles)),
         ("text", Arc::new(FileFormat::Text)),
     ]
 }

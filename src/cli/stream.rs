@@ -21,6 +21,7 @@ enum End {
 
 pub(super) fn run(args: &StreamArgs, terminal: &Terminal) -> Result<()> {
     let (StreamArgs { checkpoint, query: args }, session) = (args, Session::new()?);
+    session.set("tailrace.schemaLocation", checkpoint)?;
     let frame = args.frame(&session, &args.script.text()?.unwrap_or_default())?;
 
     let (json, is_console) =

@@ -260,7 +260,7 @@ fn a_wrong_request_is_named() {
     for (source, named) in [
         ("read_statestore", "not a checkpoint"),
         ("STREAM read_statestore", "as a batch"),
-        ("read_files", "not supported"),
+        ("read_minds", "not supported"),
     ] {
         let error =
             fixture.session.sql(&format!("SELECT * FROM {source}('{}')", missing.display())).unwrap_err();

@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Fields, Schema, SchemaRef};
 use tailrace_engine::connector::{Emit, FileInfo, OptionReader};
 use tailrace_engine::{Error, Result};
 use tailrace_sql::datetime::TimeZone;
@@ -55,6 +56,9 @@ impl JsonReader {
         let rejects = wanted.rejects(self.options.mode());
         let mode = if rejects.is_some() { ParseMode::DropMalformed } else { self.options.mode() };
         let mut decoder = Decoder::new(Arc::clone(&wanted.schema), &self.options.clone().with_mode(mode))?;
+        if wanted.rescues {
+            decoder = decoder.rescuing();
+        }
         let (mut bytes, mut checks_names) = (0, part.is_first());
         self.for_each_record(part, |record, index| {
             if checks_names && !record.trim_start().is_empty() {
@@ -71,11 +75,11 @@ impl JsonReader {
             bytes += record.len();
             if decoder.rows() >= BATCH_ROWS || bytes >= BATCH_BYTES {
                 bytes = 0;
-                emit(decoder.finish()?)?;
+                emit(finish(&mut decoder, wanted)?)?;
             }
             Ok(())
         })?;
-        Ok(emit(decoder.finish()?)?)
+        Ok(emit(finish(&mut decoder, wanted)?)?)
     }
 
     fn report(&self, flaw: &Flaw<'_>, wanted: &Wanted, place: impl FnOnce() -> String) -> Result<()> {
@@ -90,6 +94,13 @@ impl JsonReader {
         };
         wanted.warnings.malformed(self.options.mode(), topic, || format!("{}: {flaw}{hint}", place()))
     }
+}
+
+fn finish(decoder: &mut Decoder, wanted: &Wanted) -> Result<RecordBatch> {
+    let rescued = wanted.rescues.then(|| Arc::new(decoder.take_rescued()) as ArrayRef);
+    let (_, mut columns, rows) = decoder.finish()?.into_parts();
+    columns.extend(rescued);
+    wanted.batch(columns, rows)
 }
 
 /// Warns if the first record suggests that columns will be null only because they are named otherwise.
@@ -120,7 +131,7 @@ fn check_names(record: &str, wanted: &Wanted, place: impl Fn() -> String) {
 }
 
 impl Reader for JsonReader {
-    fn inference(&self) -> Box<dyn Inference + '_> {
+    fn inference(&self, _: &Fields) -> Box<dyn Inference + '_> {
         Box::new(JsonInference { reader: self, records: json::Inference::new(&self.options) })
     }
 

@@ -26,17 +26,23 @@ const BLOCK_BYTES: u64 = 256 << 10;
 const PROBE_BYTES: u64 = 16 << 10;
 
 /// Files that are not text, by their first bytes or the ends of their names.
-const FOREIGN_SIGNATURES: [(&[u8], &str); 7] = [
+const FOREIGN_SIGNATURES: [(&[u8], &str); 6] = [
     (b"PAR1\x15", "a Parquet file; read it with the format parquet"),
     (b"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as text"),
     (b"\xd0\xcf\x11\xe0", "a spreadsheet; save it as text"),
     (b"\xff\xfe\0\0", "in UTF-32; save it as UTF-8"),
     (b"\0\0\xfe\xff", "in UTF-32; save it as UTF-8"),
-    (b"\x28\xb5\x2f\xfd", OTHER_COMPRESSION),
     (b"\xfd7zXZ\0", OTHER_COMPRESSION),
 ];
-const FOREIGN_EXTENSIONS: [&str; 5] = [".bz2", ".deflate", ".lz4", ".snappy", ".zst"];
-const OTHER_COMPRESSION: &str = "compressed with something other than gzip; unpack it";
+const FOREIGN_EXTENSIONS: [&str; 4] = [".bz2", ".deflate", ".lz4", ".snappy"];
+const OTHER_COMPRESSION: &str = "compressed with something other than gzip or zstd; unpack it";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Compression {
+    None,
+    Gzip,
+    Zstd,
+}
 
 /// The options `encoding` and `lineSep`.
 #[derive(Clone)]
@@ -74,7 +80,9 @@ impl LineOptions {
         read: impl Fn(&Part, &Wanted, &mut Emit<'_>) -> Result<(), Fault> + Clone + Send + 'static,
     ) -> Result<Vec<Piece>, Fault> {
         let (whole, head) = self.open(file, &wanted.warnings)?;
-        let is_plain = !whole.is_gzip && whole.options.encoding == UTF_8 && self.separator.is_none();
+        let is_plain = whole.compression == Compression::None
+            && whole.options.encoding == UTF_8
+            && self.separator.is_none();
         let part_bytes =
             if lines_stand_alone && is_plain && head.contains(&b'\n') { PART_BYTES } else { file.size };
         let piece = |number: u64| -> Piece {
@@ -96,9 +104,15 @@ impl LineOptions {
         if let Some(kind) = by_signature.map(|(_, kind)| *kind).or(by_name) {
             return Err(Fault::Corrupt(format!("it is {kind}")));
         }
-        let is_gzip = head.starts_with(b"\x1f\x8b") || name.ends_with(".gz");
+        let compression = match name.rsplit_once('.').map(|(_, extension)| extension) {
+            _ if head.starts_with(b"\x1f\x8b") => Compression::Gzip,
+            _ if head.starts_with(b"\x28\xb5\x2f\xfd") => Compression::Zstd,
+            Some("gz") => Compression::Gzip,
+            Some("zst" | "zstd") => Compression::Zstd,
+            _ => Compression::None,
+        };
         let encoding = match (Encoding::for_bom(&head), head.as_ref()) {
-            _ if is_gzip => self.encoding,
+            _ if compression != Compression::None => self.encoding,
             (Some((marked, _)), _) => marked,
             (None, [1..=127, 0, 1..=127, 0, ..]) => UTF_16LE,
             (None, [0, 1..=127, 0, 1..=127, ..]) => UTF_16BE,
@@ -109,7 +123,7 @@ impl LineOptions {
             Part {
                 file: file.clone(),
                 range: 0..file.size,
-                is_gzip,
+                compression,
                 options,
                 warnings: warnings.clone(),
                 lines_in_parts: Arc::default(),
@@ -124,7 +138,7 @@ impl LineOptions {
 pub(super) struct Part {
     file: FileInfo,
     range: Range<u64>,
-    is_gzip: bool,
+    compression: Compression,
     options: LineOptions,
     warnings: Warnings,
     /// How many lines each of the file's first parts has, as far as any part has needed to know.
@@ -209,10 +223,12 @@ impl Part {
         let range = self.next_line_start(self.range.start)?..self.next_line_start(self.range.end)?;
         let mut input: Box<dyn Read> =
             Box::new(Blocks { file: self.file.location.clone(), range, block: Bytes::new() });
-        if self.is_gzip {
-            input = Box::new(MultiGzDecoder::new(input));
-        }
-        if self.is_gzip || self.options.encoding != UTF_8 {
+        input = match self.compression {
+            Compression::None => input,
+            Compression::Gzip => Box::new(MultiGzDecoder::new(input)),
+            Compression::Zstd => Box::new(zstd::Decoder::new(input).map_err(input_fault)?),
+        };
+        if self.compression != Compression::None || self.options.encoding != UTF_8 {
             let declared = Some(self.options.encoding).filter(|encoding| *encoding != UTF_8);
             input =
                 Box::new(DecodeReaderBytesBuilder::new().encoding(declared).bom_override(true).build(input));
@@ -284,7 +300,7 @@ pub(super) fn too_long(what: &str) -> Fault {
 fn input_fault(error: io::Error) -> Fault {
     match error.downcast::<Error>() {
         Ok(storage) => Fault::Other(storage),
-        Err(other) => Fault::Corrupt(format!("its gzip data is damaged or cut short ({other})")),
+        Err(other) => Fault::Corrupt(format!("its compressed data is damaged or cut short ({other})")),
     }
 }
 

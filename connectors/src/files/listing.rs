@@ -1,7 +1,7 @@
 //! Finds the data files that a path names: a file, a folder or a glob.
 
 use globset::{GlobBuilder, GlobMatcher};
-use tailrace_engine::connector::{FileInfo, Location, OptionReader};
+use tailrace_engine::connector::{FileInfo, Location, OptionReader, TableRequest};
 use tailrace_engine::{Error, ErrorKind, Result, Session};
 
 use super::reader::Warnings;
@@ -15,13 +15,24 @@ pub(super) struct FileSet {
     globs: Vec<GlobMatcher>,
     name_filter: Option<GlobMatcher>,
     is_recursive: bool,
+    has_partitions: bool,
     /// Where partition folders start, if not below the path.
     base: Option<Location>,
     warnings: Warnings,
 }
 
 impl FileSet {
-    pub(super) fn new(session: &Session, path: &str, options: &mut OptionReader<'_>) -> Result<Self> {
+    /// With `enters_all`, every folder is entered by default, and `key=value` ones still give columns.
+    pub(super) fn new(
+        request: &TableRequest<'_>,
+        options: &mut OptionReader<'_>,
+        enters_all: bool,
+    ) -> Result<Self> {
+        let (session, format) = (request.session, request.format);
+        let path = request.path.filter(|path| !path.is_empty()).ok_or_else(|| {
+            Error::invalid(format!("reading {format} needs a path; give a file, a folder or a glob"))
+        })?;
+        let is_recursive = options.flag("recursiveFileLookup")?;
         options.refuse(&["modifiedBefore", "modifiedAfter"])?;
         let (root, globs) = split_at_first_glob(session, path)?;
         let base = options.text("basePath").map(|base| session.locate(base)).transpose()?;
@@ -41,7 +52,8 @@ impl FileSet {
                 .map(compile_glob)
                 .collect::<Result<_>>()?,
             name_filter: options.text("pathGlobFilter").map(compile_glob).transpose()?,
-            is_recursive: options.flag("recursiveFileLookup")?.unwrap_or(false),
+            is_recursive: is_recursive.unwrap_or(enters_all),
+            has_partitions: is_recursive != Some(true),
             base,
             warnings: Warnings::default(),
         })
@@ -82,6 +94,11 @@ impl FileSet {
         Ok(files)
     }
 
+    /// Whether a file sink's log, and not the folder, says which files there are.
+    pub(super) fn is_output_of_sink(&self) -> Result<bool> {
+        Ok(self.root.info()?.is_none() && !self.root.join(LOG_FOLDER)?.list()?.files.is_empty())
+    }
+
     /// Whether files that are put below `folder` could belong to the set.
     pub(super) fn reaches(&self, folder: &Location) -> bool {
         folder.to_string() == self.root.to_string()
@@ -101,7 +118,7 @@ impl FileSet {
     /// The `key=value` folders that lead to a file, still escaped.
     pub(super) fn partition_folders<'a>(&self, file: &'a Location) -> Vec<(&'a str, &'a str)> {
         let (path, levels_to_skip) = match &self.base {
-            _ if self.is_recursive => return Vec::new(),
+            _ if !self.has_partitions => return Vec::new(),
             Some(base) => (file.relative_to(base).unwrap_or_default(), 0),
             None => (self.name_of(file), self.globs.len()),
         };

@@ -2,14 +2,18 @@
 //!
 //! [`listing`] finds the files, a [`Reader`] for the format cuts each into pieces and decodes them, and [`scan`]
 //! makes splits of those, adding the values of [`partitions`] and deciding what a bad file means. [`table`] and
-//! [`source`] only choose which files to scan.
+//! [`source`] only choose which files to scan. Auto Loader is the same table with a schema from [`auto`].
 
+mod auto;
+mod clean;
 mod csv;
 mod json;
 mod lines;
 mod listing;
+mod metadata;
 pub(crate) mod parquet;
 mod partitions;
+mod picking;
 mod reader;
 mod scan;
 mod source;
@@ -24,8 +28,9 @@ use tailrace_engine::Result;
 use tailrace_engine::connector::{Format, OptionReader, Sink, SinkRequest, Table, TableRequest};
 use tailrace_sql::datetime::TimeZone;
 
-use reader::Reader;
+pub(crate) use auto::AutoLoader;
 pub(crate) use reader::{Fault, Piece, batch_of};
+use reader::{Habits, Reader};
 
 /// The formats that keep rows in plain files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +46,8 @@ pub(crate) enum FileFormat {
 }
 
 impl FileFormat {
+    const ALL: [Self; 4] = [Self::Csv, Self::Json, Self::Parquet, Self::Text];
+
     fn name(self) -> &'static str {
         match self {
             Self::Csv => "csv",
@@ -50,11 +57,16 @@ impl FileFormat {
         }
     }
 
-    fn reader(self, options: &mut OptionReader<'_>, zone: &TimeZone) -> Result<Arc<dyn Reader>> {
+    fn reader(
+        self,
+        options: &mut OptionReader<'_>,
+        zone: &TimeZone,
+        habits: Habits,
+    ) -> Result<Arc<dyn Reader>> {
         Ok(match self {
-            Self::Csv => Arc::new(csv::CsvReader::new(options, zone)?),
+            Self::Csv => Arc::new(csv::CsvReader::new(options, zone, habits)?),
             Self::Json => Arc::new(json::JsonReader::new(options, zone)?),
-            Self::Parquet => Arc::new(parquet::ParquetReader::new(options)?),
+            Self::Parquet => Arc::new(parquet::ParquetReader::new(options, habits)?),
             Self::Text => Arc::new(text::TextReader::new(options)?),
         })
     }

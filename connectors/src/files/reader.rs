@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use parking_lot::Mutex;
 use tailrace_engine::connector::{Emit, FileInfo, OptionReader, Rejects};
 use tailrace_engine::{Error, ErrorKind, Result};
@@ -17,14 +17,23 @@ pub(super) const BATCH_BYTES: usize = 16 << 20;
 
 /// Decodes the files of one format, under one set of options. It is never given an empty file.
 pub(super) trait Reader: Send + Sync {
-    /// Starts working out a schema from files.
-    fn inference(&self) -> Box<dyn Inference + '_>;
+    /// Starts working out a schema from files. Any columns that are `known` already help to make sense of those.
+    fn inference(&self, known: &Fields) -> Box<dyn Inference + '_>;
 
     /// Refuses a schema that the format cannot fill. It holds no partition columns.
     fn check_schema(&self, schema: &SchemaRef) -> Result<()>;
 
     /// Cuts a file into pieces that can be decoded side by side. The cuts depend on the file alone.
     fn pieces(self: Arc<Self>, file: &FileInfo, wanted: &Wanted) -> Result<Vec<Piece>, Fault>;
+}
+
+/// What a reader does where its own options do not say. The default is as in Spark.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Habits {
+    pub(super) has_header: bool,
+    pub(super) infers_types: bool,
+    /// Whether files may differ in their columns, so that those are matched by name, and inferred from every file.
+    pub(super) has_varying_columns: bool,
 }
 
 /// The schema of the files that it has been shown.
@@ -65,6 +74,9 @@ pub(super) struct Wanted {
     pub(super) rejects: Option<Rejects>,
     /// Whether a text column may keep the dictionary that it is stored with.
     pub(super) takes_dictionaries: bool,
+    /// Whether each batch ends with a further column, of a JSON object of the values that have no column or do not
+    /// fit theirs. Those then make no record malformed, and `schema` is all of `file_schema`.
+    pub(super) rescues: bool,
 }
 
 impl Wanted {
@@ -75,7 +87,11 @@ impl Wanted {
 
     /// A batch of the wanted columns, of which there may be none.
     pub(super) fn batch(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-        batch_of(&self.schema, columns, rows)
+        if !self.rescues {
+            return batch_of(&self.schema, columns, rows);
+        }
+        let rescued = Arc::new(Field::new("", DataType::Utf8, true));
+        batch_of(&Arc::new(Schema::new([&self.schema.fields()[..], &[rescued]].concat())), columns, rows)
     }
 }
 

@@ -1,18 +1,19 @@
 //! Turns files into splits: adds their partition values, and decides what a bad or missing file means.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
+use serde_json::json;
 use tailrace_engine::connector::{FileInfo, Location, OptionReader, Position, Split};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::datetime::TimeZone;
 
 use super::listing::FileSet;
-use super::partitions;
 use super::reader::{Fault, Reader, Wanted, Warnings, batch_of};
+use super::{metadata, partitions};
 
 /// Everything needed to read any file of a table.
 pub(super) struct Scanner {
@@ -22,12 +23,26 @@ pub(super) struct Scanner {
     pub(super) schema: SchemaRef,
     /// How many of its first columns were inferred from the files, which hold them even if their folders do too.
     pub(super) inferred_columns: usize,
+    pub(super) rescue: Rescue,
     pub(super) zone: TimeZone,
     pub(super) tolerance: Tolerance,
 }
 
+/// Looks into a file that has values with no place in the schema, and fails if that should stop the query.
+pub(super) type Review = Arc<dyn Fn(&FileInfo) -> Result<()> + Send + Sync>;
+
+/// What becomes of values that have no column, or do not fit theirs.
+#[derive(Default)]
+pub(super) struct Rescue {
+    /// The index in the schema of a column that gets them.
+    pub(super) column: Option<usize>,
+    pub(super) review: Option<Review>,
+}
+
 impl Scanner {
-    /// The rows of `files`, in order, with the `columns` at these indices of the schema. A stream gives its position.
+    /// The rows of `files`, in order, with the `columns` at these indices of the schema, which `_metadata` follows.
+    ///
+    /// A stream gives its position.
     pub(super) fn splits(
         &self,
         files: &[FileInfo],
@@ -35,18 +50,24 @@ impl Scanner {
         stream: Option<&Position<'_>>,
     ) -> Result<Vec<Split>> {
         let (mut splits, warnings) = (Vec::new(), Warnings::default());
+        let with_metadata = Schema::new([&self.schema.fields()[..], &[metadata::column().into()]].concat());
+        let schema = Arc::new(with_metadata.project(columns)?);
         for file in files.iter().filter(|file| file.size > 0) {
-            let (wanted, layout) = self.lay_out(&file.location, columns, &warnings, stream)?;
-            let (layout, tolerance) = (Arc::new(layout), self.tolerance);
+            let (wanted, origins) = self.lay_out(file, columns, &warnings, stream)?;
+            let review = self.rescue.review.clone().map(|review| (review, OnceLock::new()));
+            let layout =
+                Arc::new(Layout { file: file.clone(), schema: Arc::clone(&schema), origins, review });
+            let tolerance = self.tolerance;
             let pieces = tolerance.judge(&file.location, Arc::clone(&self.reader).pieces(file, &wanted))?;
             splits.extend(pieces.into_iter().flatten().map(|piece| {
-                let (layout, location) = (Arc::clone(&layout), file.location.clone());
+                let layout = Arc::clone(&layout);
                 Split::new(move |emit| {
                     let mut query_failure = None;
                     let outcome = piece(&mut |rows| {
                         emit(layout.complete(&rows)?).inspect_err(|error| query_failure = Some(error.clone()))
                     });
-                    query_failure.map_or_else(|| tolerance.judge(&location, outcome).map(drop), Err)
+                    query_failure
+                        .map_or_else(|| tolerance.judge(&layout.file.location, outcome).map(drop), Err)
                 })
             }));
         }
@@ -56,19 +77,28 @@ impl Scanner {
     /// It is settled file by file, since a stream may start before the first partition folder exists.
     fn lay_out(
         &self,
-        file: &Location,
+        file: &FileInfo,
         columns: &[usize],
         warnings: &Warnings,
         stream: Option<&Position<'_>>,
-    ) -> Result<(Wanted, Layout)> {
-        let from_folders = partitions::values(&self.files, file, &self.schema, &self.zone)?;
-        let is_stored = |column: &usize| *column < self.inferred_columns || from_folders[*column].is_none();
-        let is_decoded = |column: &usize| columns.contains(column) && from_folders[*column].is_none();
+    ) -> Result<(Wanted, Vec<Origin>)> {
+        let from_folders = partitions::values(&self.files, &file.location, &self.schema, &self.zone)?;
+        let rescues = self.rescue.column.is_some() || self.rescue.review.is_some();
+        let is_stored = |&column: &usize| {
+            Some(column) != self.rescue.column
+                && (column < self.inferred_columns || from_folders[column].is_none())
+        };
+        let is_decoded =
+            |column: &usize| rescues || (columns.contains(column) && from_folders[*column].is_none());
         let stored = (0..from_folders.len()).filter(is_stored).collect_vec();
         let decoded = stored.iter().copied().filter(is_decoded).collect_vec();
-        let origin = |column: &usize| match &from_folders[*column] {
-            Some(value) => Origin::Folder(value.clone()),
-            None => Origin::Decoded(decoded.partition_point(|other| other < column)),
+        let origin = |column: &usize| {
+            Ok(match from_folders.get(*column) {
+                None => Origin::Constant(metadata::value(file)?),
+                Some(_) if Some(*column) == self.rescue.column => Origin::Rescued,
+                Some(Some(value)) => Origin::Constant(value.clone()),
+                Some(None) => Origin::Decoded(decoded.partition_point(|other| other < column)),
+            })
         };
         let wanted = Wanted {
             file_schema: Arc::new(self.schema.project(&stored)?),
@@ -76,30 +106,48 @@ impl Scanner {
             warnings: warnings.clone(),
             rejects: stream.and_then(|position| position.rejects).cloned(),
             takes_dictionaries: stream.is_some(),
+            rescues,
         };
-        let schema = Arc::new(self.schema.project(columns)?);
-        Ok((wanted, Layout { schema, origins: columns.iter().map(origin).collect() }))
+        Ok((wanted, columns.iter().map(origin).collect::<Result<_>>()?))
     }
 }
 
-/// Where each column that the query asked for comes from.
+/// Where each column that the query asked for comes from, in one file.
 struct Layout {
+    file: FileInfo,
     schema: SchemaRef,
     origins: Vec<Origin>,
+    /// With its outcome, since it reads the whole file.
+    review: Option<(Review, OnceLock<Result<()>>)>,
 }
 
 enum Origin {
     Decoded(usize),
-    Folder(ScalarValue),
+    Constant(ScalarValue),
+    Rescued,
 }
 
 impl Layout {
     fn complete(&self, decoded: &RecordBatch) -> Result<RecordBatch> {
+        let rescued = || decoded.column(decoded.num_columns() - 1).as_string::<i32>();
+        if let Some((review, outcome)) = &self.review
+            && rescued().null_count() < decoded.num_rows()
+        {
+            outcome.get_or_init(|| review(&self.file)).clone()?;
+        }
         let columns = self.origins.iter().map(|origin| match origin {
             Origin::Decoded(index) => Ok(Arc::clone(decoded.column(*index))),
-            Origin::Folder(value) => value.to_array_of_size(decoded.num_rows()),
+            Origin::Constant(value) => Ok(value.to_array_of_size(decoded.num_rows())?),
+            Origin::Rescued => self.with_path(rescued()),
         });
         batch_of(&self.schema, columns.try_collect()?, decoded.num_rows())
+    }
+
+    /// Each of the objects, which are not empty, with the file's path as its last member.
+    fn with_path(&self, objects: &StringArray) -> Result<ArrayRef> {
+        let path = json!(metadata::path(&self.file)?);
+        let extended = |object: &str| Some(format!("{},\"_file_path\":{path}}}", object.strip_suffix('}')?));
+        Ok(Arc::new(objects.iter().map(|object| extended(object?)).collect::<StringArray>()))
     }
 }
 

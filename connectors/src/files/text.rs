@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayBuilder, StringBuilder};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::{ArrayBuilder, StringBuilder, new_null_array};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use tailrace_engine::connector::{Emit, FileInfo, OptionReader};
 use tailrace_engine::{Error, Result};
 
@@ -27,7 +27,9 @@ impl TextReader {
     fn read(&self, part: &Part, wanted: &Wanted, emit: &mut Emit<'_>) -> Result<(), Fault> {
         let mut flush = |values: &mut StringBuilder| {
             let (rows, values) = (values.len(), ArrayBuilder::finish(values));
-            emit(wanted.batch(vec![values; wanted.schema.fields().len()], rows)?)
+            let mut columns = vec![values; wanted.schema.fields().len()];
+            columns.extend(wanted.rescues.then(|| new_null_array(&DataType::Utf8, rows)));
+            emit(wanted.batch(columns, rows)?)
         };
         let mut values = StringBuilder::new();
         if self.is_whole_text {
@@ -46,7 +48,7 @@ impl TextReader {
 }
 
 impl Reader for TextReader {
-    fn inference(&self) -> Box<dyn Inference + '_> {
+    fn inference(&self, _: &Fields) -> Box<dyn Inference + '_> {
         Box::new(FixedSchema)
     }
 

@@ -34,6 +34,8 @@ pub struct TableRequest<'a> {
     pub schema: Option<SchemaRef>,
     /// The options, without `path`.
     pub options: &'a Options,
+    /// A folder in which a stream may keep the schema that it infers, if the session has one.
+    pub schema_root: Option<Location>,
     /// Whether it will be read as a stream.
     pub streaming: bool,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Fields, SchemaRef};
 use serde_json::Value;
 use tailrace_checkpoint::state::{Keys, Rows, StateTable};
 
@@ -17,6 +17,11 @@ pub trait Table: Send + Sync {
 
     /// Its columns.
     fn schema(&self) -> SchemaRef;
+
+    /// Further columns, such as `_metadata`, that a query gets only by naming them. Their indices follow the schema's.
+    fn metadata_columns(&self) -> Fields {
+        Fields::empty()
+    }
 
     /// A text that changes whenever the rows do. A stream that joins this table reads it again only then.
     fn version(&self) -> Result<String> {

@@ -88,12 +88,14 @@ impl Session {
     ) -> Result<Relation> {
         let mut options = definition.options.clone();
         let path = options.remove("path");
+        let schema_root = self.0.settings.read().schema_root.clone();
         let table = self.format(&definition.format)?.table(&TableRequest {
             session: self,
             format: &definition.format.to_lowercase(),
             path: path.as_deref(),
             schema: definition.schema.clone(),
             options: &options,
+            schema_root: schema_root.map(|root| self.locate(&root)).transpose()?,
             streaming,
         })?;
         self.leaf(name, table, if streaming { Role::Stream(options.fingerprint()) } else { Role::Static })
@@ -104,14 +106,15 @@ impl Session {
     }
 
     pub(crate) fn leaf(&self, name: &str, table: Arc<dyn Table>, role: Role) -> Result<Relation> {
-        let schema = canonical_schema(&table.schema())?;
+        let (own, metadata) = (table.schema(), table.metadata_columns());
+        let schema = canonical_schema(&Schema::new([&own.fields()[..], &metadata].concat()))?;
         let scan = |schema| {
             let leaf = Leaf { schema, table, role };
             let streaming = leaf.is_streaming();
             Relation::scan(name, Arc::new(leaf), streaming, &self.dialect())
         };
         if schema.fields().iter().map(|field| field.name()).all_unique() {
-            return Ok(scan(schema)?);
+            return Ok(scan(schema)?.with_metadata_columns(metadata.len())?);
         }
         // A result may have a name twice, as after a join, but a leaf of a plan may not.
         let numbered = schema
@@ -124,7 +127,9 @@ impl Session {
             .iter()
             .enumerate()
             .map(|(index, field)| col(&format!("c{index}")).alias(field.name()));
-        Ok(scan(Arc::new(Schema::new(numbered.collect_vec())))?.select(renamed.collect())?.alias(name)?)
+        Ok(scan(Arc::new(Schema::new(numbered.collect_vec())))?
+            .select(renamed.take(own.fields().len()).collect())?
+            .alias(name)?)
     }
 
     /// The definition of a table that can be written.

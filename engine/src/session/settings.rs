@@ -39,6 +39,7 @@ pub(crate) struct Settings {
     pub(crate) state_memory_bytes: usize,
     pub(crate) snapshot_interval: u64,
     pub(crate) checkpoint_root: Option<String>,
+    pub(crate) schema_root: Option<String>,
     pub(crate) no_data_batches: bool,
     pub(crate) watermark_policy: WatermarkPolicy,
     pub(crate) progress_kept: usize,
@@ -61,6 +62,7 @@ impl Default for Settings {
             state_memory_bytes: 1 << 30,
             snapshot_interval: 100,
             checkpoint_root: None,
+            schema_root: None,
             no_data_batches: true,
             watermark_policy: WatermarkPolicy::Min,
             progress_kept: 100,
@@ -95,6 +97,7 @@ impl Settings {
             &mut self.checkpoint_root,
             given.text("spark.sql.streaming.checkpointLocation").map(|path| Some(path.into())),
         );
+        update(&mut self.schema_root, given.text("tailrace.schemaLocation").map(|path| Some(path.into())));
         update(&mut self.no_data_batches, given.flag("spark.sql.streaming.noDataMicroBatches.enabled")?);
         update(
             &mut self.watermark_policy,

@@ -119,6 +119,7 @@ impl Tables for SessionTables<'_> {
 fn definition_of(call: &TableCall) -> Result<Definition> {
     let name = &call.name;
     let format = match name.as_str() {
+        "read_files" => name,
         "read_statestore" => STATE_STORE,
         _ => {
             return Err(Error::unsupported(format!(

@@ -16,6 +16,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::ReadOptions;
+use super::encode::push_quoted;
 use super::scanner::{NON_NUMERIC_NUMBERS, Scan, Scanner, Token};
 use crate::cast::{parse_day_time, parse_decimal, parse_year_month};
 use crate::datetime::MICROS_PER_SECOND;
@@ -32,7 +33,16 @@ pub(super) struct Context {
     pub(super) keeps_raw_text: bool,
     /// The first value in this record that did not fit its column.
     pub(super) mismatch: Option<Mismatch>,
+    /// Whether a member was passed over because no column has its name.
+    pub(super) has_skipped: bool,
     pub(super) scratch: String,
+}
+
+impl Context {
+    /// Whether a value has been passed over, or has not fitted, since the last call.
+    pub(super) fn take_losses(&mut self) -> bool {
+        self.mismatch.take().is_some() | take(&mut self.has_skipped)
+    }
 }
 
 #[derive(Debug)]
@@ -222,6 +232,43 @@ impl Column {
         Some(())
     }
 
+    /// Appends, as JSON, whatever [`read`](Self::read) loses of the next value, and says whether that is anything.
+    ///
+    /// Of an object read as a struct, that is an object of its lost members. Any other value is appended whole.
+    pub(super) fn rescue(
+        &mut self,
+        scanner: &mut Scanner,
+        context: &mut Context,
+        out: &mut String,
+    ) -> Scan<bool> {
+        let (mut again, rows) = (*scanner, self.len());
+        let (Values::Struct(members), Some(b'{')) = (&mut self.values, scanner.peek()) else {
+            context.take_losses();
+            let outcome = self.read(scanner, context);
+            self.truncate(rows);
+            let is_lost = outcome.map(|_| context.take_losses())?;
+            return if is_lost { again.copy_value(out).map(|()| true) } else { Ok(false) };
+        };
+        scanner.token()?;
+        let start = out.len();
+        while scanner.next_member()? {
+            let (before, name) = (out.len(), scanner.name()?.text(&mut context.scratch).to_owned());
+            out.push(if before == start { '{' } else { ',' });
+            push_quoted(out, &name);
+            out.push(':');
+            match members.by_name.get(&name).and_then(|&index| members.columns.get_mut(index)) {
+                Some(column) => {
+                    if !column.rescue(scanner, context, out)? {
+                        out.truncate(before);
+                    }
+                }
+                None => scanner.copy_value(out)?,
+            }
+        }
+        out.extend((out.len() > start).then_some('}'));
+        Ok(out.len() > start)
+    }
+
     /// Adds a row to a `STRING` column.
     pub(super) fn push_text(&mut self, value: &str) {
         if let Values::String { ends, text } = &mut self.values {
@@ -346,6 +393,7 @@ impl Members {
             };
             place += 1;
             let Some(column) = index.and_then(|index| self.columns.get_mut(index)) else {
+                context.has_skipped = true;
                 scanner.skip_value()?;
                 continue;
             };

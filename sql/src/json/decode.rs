@@ -1,5 +1,6 @@
 //! Turns JSON records into Arrow rows, for files and for `from_json`.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -99,6 +100,19 @@ impl Decoder {
         Ok(Self { records: Records::new(&row_type, options, true)?, schema })
     }
 
+    /// The same, keeping aside each member that has no column or does not fit it. Such a record is not malformed.
+    #[must_use]
+    pub fn rescuing(mut self) -> Self {
+        self.records.rescued = Some(BTreeMap::new());
+        self
+    }
+
+    /// For each of the rows that [`Self::finish`] is about to give, an object of what was kept aside, or null.
+    pub fn take_rescued(&mut self) -> StringArray {
+        let mut rescued = self.records.rescued.as_mut().map(std::mem::take).unwrap_or_default();
+        (0..self.rows()).map(|row| rescued.remove(&row)).collect()
+    }
+
     /// Adds a row for an object, one for each element of an array, or none for blank text.
     ///
     /// A malformed record is kept only in [`ParseMode::Permissive`]. Failing is up to the caller, who knows
@@ -177,6 +191,8 @@ struct Records {
     root: Column,
     /// Which field of the root takes the text of malformed records.
     corrupt_field: Option<usize>,
+    /// By row, if that was asked for.
+    rescued: Option<BTreeMap<usize, String>>,
     context: Context,
 }
 
@@ -194,15 +210,28 @@ impl Records {
             }
             root.reserved_member(index);
         }
-        let context =
-            Context { options: options.clone(), keeps_raw_text, mismatch: None, scratch: String::new() };
-        Ok(Self { root, corrupt_field: corrupt.map(|(index, _)| index), context })
+        let context = Context {
+            options: options.clone(),
+            keeps_raw_text,
+            mismatch: None,
+            has_skipped: false,
+            scratch: String::new(),
+        };
+        Ok(Self { root, corrupt_field: corrupt.map(|(index, _)| index), rescued: None, context })
     }
 
     /// False if the next value is not of the root's kind.
     fn read_row(&mut self, scanner: &mut Scanner) -> Scan<bool> {
         let is_null = scanner.peek() == Some(b'n');
-        Ok(self.root.read(scanner, &mut self.context)? && !is_null)
+        let Some(rescued) = &mut self.rescued else {
+            return Ok(self.root.read(scanner, &mut self.context)? && !is_null);
+        };
+        let (mut again, row, mut lost) = (*scanner, self.root.len(), String::new());
+        let fits = self.root.read(scanner, &mut self.context)? && !is_null;
+        if self.context.take_losses() && fits && self.root.rescue(&mut again, &mut self.context, &mut lost)? {
+            rescued.insert(row, lost);
+        }
+        Ok(fits)
     }
 
     #[inline]
@@ -229,6 +258,7 @@ impl Records {
     }
 
     fn settle_malformed(&mut self, record: &str, first_row: usize, is_partly_read: bool) {
+        self.rescued.iter_mut().for_each(|rescued| drop(rescued.split_off(&first_row)));
         if self.context.options.mode != ParseMode::Permissive {
             return self.root.truncate(first_row);
         }

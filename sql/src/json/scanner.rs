@@ -225,6 +225,18 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
+    /// Appends the next value as strict JSON: its own text, unless that needs a lenient option.
+    pub(super) fn copy_value(&mut self, out: &mut String) -> Scan<()> {
+        let (mut strictly, start) = (Self { syntax: Syntax::default(), ..*self }, self.position);
+        if strictly.skip_value().is_ok() {
+            self.skip_value()?;
+            out.push_str(self.since(start).trim_start());
+            return Ok(());
+        }
+        let token = self.token()?;
+        self.copy_rest(token, out)
+    }
+
     /// Appends the value that starts with `token` as Spark rewrites it: with no white space, and with numbers
     /// and escapes in their usual spelling.
     pub(super) fn copy_rest(&mut self, token: Token, out: &mut String) -> Scan<()> {

@@ -25,6 +25,13 @@ impl Relation {
         Self::scan_in(&Context::new(dialect, None), name, table, streaming)
     }
 
+    /// The same rows with the last `count` columns as metadata: each can be named, but is no part of `*`.
+    pub fn with_metadata_columns(&self, count: usize) -> Result<Self> {
+        let mut attributes = self.0.attributes.clone();
+        attributes.iter_mut().rev().take(count).for_each(|it| (it.hidden, it.is_metadata) = (true, true));
+        Self::new(&self.context(), self.0.full_plan.clone(), attributes, self.0.streaming)
+    }
+
     fn scan_in(
         context: &Context,
         name: &str,

@@ -41,7 +41,7 @@ pub struct Relation(Arc<Parts>);
 struct Parts {
     /// Yields the visible attributes.
     plan: LogicalPlan,
-    /// Yields all the attributes, the hidden ones too.
+    /// Yields all the attributes, the hidden ones too, and may yield more.
     full_plan: LogicalPlan,
     attributes: Vec<Attribute>,
     streaming: bool,
@@ -201,8 +201,9 @@ impl Relation {
 
     pub(crate) fn qualified(&self, qualifier: Option<&str>) -> Self {
         let requalify = |it: &Attribute| Attribute { qualifier: qualifier.map(str::to_owned), ..it.clone() };
-        let attributes = self.visible().map(requalify).collect();
-        Self(Arc::new(Parts { attributes, full_plan: self.0.plan.clone(), ..Parts::clone(&self.0) }))
+        let attributes =
+            self.0.attributes.iter().filter(|it| !it.hidden || it.is_metadata).map(requalify).collect();
+        Self(Arc::new(Parts { attributes, ..Parts::clone(&self.0) }))
     }
 
     /// Gives the columns new names, unless `names` is empty.

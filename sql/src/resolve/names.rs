@@ -22,15 +22,25 @@ pub(crate) struct Attribute {
     pub(crate) qualifier: Option<String>,
     pub(crate) field: String,
     pub(crate) data_type: DataType,
-    /// A key that `JOIN ... USING` merged away, and that only its qualified name reaches.
+    /// A key that `JOIN ... USING` merged away, and that only its qualified name reaches, or a metadata column.
     pub(crate) hidden: bool,
+    /// A hidden column that a table offers beside its own, such as `_metadata`. Its name reaches it, but no `*`.
+    pub(crate) is_metadata: bool,
     /// The size of the expression behind it.
     pub(crate) extent: Extent,
 }
 
 impl Attribute {
     pub(crate) fn new(name: &str, field: String, data_type: DataType) -> Self {
-        Self { name: name.to_owned(), qualifier: None, field, data_type, hidden: false, extent: Extent::LEAF }
+        Self {
+            name: name.to_owned(),
+            qualifier: None,
+            field,
+            data_type,
+            hidden: false,
+            is_metadata: false,
+            extent: Extent::LEAF,
+        }
     }
 
     pub(crate) fn value(&self) -> Typed {
@@ -83,11 +93,12 @@ pub(crate) fn find_column<'a>(attributes: &'a [Attribute], name: &str) -> Result
 
 /// The column that a dotted name starts with, and how many of its parts that takes.
 fn lookup<'a>(attributes: &'a [Attribute], parts: &[String]) -> Result<Option<(&'a Attribute, usize)>> {
-    for (used, hidden) in [(2, false), (2, true), (1, false)] {
+    for (used, hidden) in [(2, false), (2, true), (1, false), (1, true)] {
         let Some((name, table)) = parts.get(..used).and_then(<[String]>::split_last) else { continue };
         let matches: Vec<&Attribute> = (attributes.iter())
             .filter(|it| {
-                it.hidden == hidden && same_name(&it.name, name) && table.iter().all(|table| it.is_of(table))
+                let is_reached = it.hidden == hidden && (!hidden || used == 2 || it.is_metadata);
+                is_reached && same_name(&it.name, name) && table.iter().all(|table| it.is_of(table))
             })
             .collect();
         match matches.as_slice() {
@@ -208,7 +219,7 @@ impl Resolver<'_> {
     pub(super) fn star(&mut self, qualifier: &[String], except: &[Vec<String>]) -> Result<Vec<Resolved>> {
         let of_table = self.attributes.iter().filter(|attribute| match qualifier {
             [] => !attribute.hidden,
-            [table] => attribute.is_of(table),
+            [table] => attribute.is_of(table) && !attribute.is_metadata,
             _ => false,
         });
         let mut columns: Vec<Resolved> = of_table.map(|it| self.attribute(it, &it.name)).collect();

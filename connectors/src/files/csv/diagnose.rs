@@ -42,6 +42,14 @@ pub(super) fn first_record(record: &Record, names: &[&str], is_header: bool) -> 
     ))
 }
 
+/// What to do about a first record that should be a header, and cannot be.
+pub(super) fn foreign_header(record: &Record) -> String {
+    let remedy = other_separator(record).filter(|_| record.len() == 1).unwrap_or_else(|| {
+        "if it is a title, skip it with 'skipRows', and if it is a row, set 'header' to false".to_owned()
+    });
+    format!("the first line, {}, does not name the columns; {remedy}", excerpt(record.raw()))
+}
+
 pub(super) fn field_count(record: &Record, expected: usize) -> String {
     let remedy = other_separator(record).filter(|_| record.len() < expected).unwrap_or_else(|| {
         "check 'sep' and 'quote', and skip any lines above the header with 'skipRows'".to_owned()
@@ -81,7 +89,7 @@ pub(super) fn bad_value(text: &str, field: &Field) -> String {
 }
 
 /// The remedy, if some field holds one of the usual separators.
-fn other_separator(record: &Record) -> Option<String> {
+pub(super) fn other_separator(record: &Record) -> Option<String> {
     let count =
         |separator: char| record.fields().map(|field| field.matches(separator).count()).sum::<usize>();
     let separator = [',', '|', '\t', ';'].into_iter().filter(|c| count(*c) > 0).max_by_key(|c| count(*c))?;

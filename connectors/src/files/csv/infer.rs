@@ -2,17 +2,18 @@
 
 use std::ops::ControlFlow;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use itertools::Itertools;
-use tailrace_engine::Result;
 use tailrace_engine::connector::FileInfo;
+use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::cast::parse_float;
 use tailrace_sql::datetime::Formats;
 use tailrace_sql::types::{decimal_type_of, timestamp, wider_inferred_type};
 
-use super::CsvReader;
 use super::column::parse_boolean;
+use super::header::place_of;
 use super::record::Record;
+use super::{CsvReader, diagnose};
 use crate::files::reader::{Fault, Inference};
 
 pub(super) struct CsvInference<'a> {
@@ -22,29 +23,59 @@ pub(super) struct CsvInference<'a> {
 }
 
 impl<'a> CsvInference<'a> {
-    pub(super) fn new(reader: &'a CsvReader) -> Self {
-        Self { reader, columns: Vec::new() }
+    pub(super) fn new(reader: &'a CsvReader, known: &Fields) -> Self {
+        let untyped = |field: &FieldRef| Field::new(field.name(), DataType::Null, true);
+        Self { reader, columns: known.iter().filter(|_| reader.has_header).map(untyped).collect() }
     }
 
     /// As in Spark, a name that is missing or repeated gets the column's position.
-    fn name_columns(&mut self, first: &Record) {
+    fn names(&self, first: &Record) -> Vec<String> {
         let counts = first.fields().map(str::to_lowercase).counts();
         let name = |position| match self.reader.spellings.value(first.field(position)) {
             Some(name) if self.reader.has_header && !name.is_empty() => {
                 match counts.get(&name.to_lowercase()) {
                     Some(2..) => format!("{name}{position}"),
+                    _ if self.reader.has_varying_columns => name.trim().to_owned(),
                     _ => name.to_owned(),
                 }
             }
             _ => format!("_c{position}"),
         };
-        self.columns =
-            (0..first.len()).map(|position| Field::new(name(position), DataType::Null, true)).collect();
+        (0..first.len()).map(name).collect()
     }
 
-    fn widen_types(&mut self, record: &Record) {
+    /// The column of each field of a file with this first record. It adds the columns that are new.
+    fn columns_of(&mut self, first: &Record) -> Vec<usize> {
+        if !self.columns.is_empty() && !self.reader.has_varying_columns {
+            return (0..self.columns.len()).collect();
+        }
+        let known = self.columns.iter().map(|column| column.name().clone()).collect_vec();
+        let names = self.names(first).into_iter();
+        let mut add = |name: &str| {
+            self.columns.push(Field::new(name, DataType::Null, true));
+            self.columns.len() - 1
+        };
+        names.map(|name| place_of(&name, &known).unwrap_or_else(|| add(&name))).collect()
+    }
+
+    /// With no names to look for, a header that is no header would spoil a schema that is then kept.
+    fn check_first_header(&self, file: &FileInfo) -> Result<(), Fault> {
+        let top = self.reader.top_records(file, 2)?;
+        let top = top.iter().map(|(text, _)| Record::of(text, &self.reader.syntax)).collect_vec();
+        let Some(first) = top.first().filter(|first| first.len() == 1) else { return Ok(()) };
+        let has_other_separator =
+            self.reader.syntax.variants().count() > 1 && diagnose::other_separator(first).is_some();
+        if has_other_separator || top.iter().any(|record| record.len() > 1) {
+            let message = format!("{}: {}", file.location, diagnose::foreign_header(first));
+            return Err(Error::new(ErrorKind::Data, message).into());
+        }
+        Ok(())
+    }
+
+    fn widen_types(&mut self, record: &Record, columns: &[usize]) {
         let spellings = &self.reader.spellings;
-        for (position, column) in self.columns.iter_mut().enumerate() {
+        for (position, &column) in columns.iter().enumerate() {
+            let column = &mut self.columns[column];
             if let Some(text) =
                 spellings.value(record.field(position)).filter(|_| !column.data_type().is_string())
             {
@@ -58,20 +89,32 @@ impl<'a> CsvInference<'a> {
 
 impl Inference for CsvInference<'_> {
     fn add(&mut self, file: &FileInfo) -> Result<bool, Fault> {
-        let (reader, mut is_header) = (self.reader, self.reader.has_header);
-        reader.for_each_record(&reader.lines.whole(file)?, |record, _| {
-            if self.columns.is_empty() {
-                self.name_columns(record);
-            }
+        let (reader, mut columns) = (self.reader, None);
+        if self.columns.is_empty() && reader.has_varying_columns && reader.has_header {
+            self.check_first_header(file)?;
+        }
+        let layout = match self.columns.iter().map(|column| column.name().as_str()).collect_vec() {
+            names if names.is_empty() => reader.declared_layout(),
+            names => reader.layout(file, &names)?,
+        };
+        reader.for_each_record(&reader.lines.whole(file)?, &layout, |record, _| {
+            let is_header = columns.is_none() && reader.has_header;
+            let columns = columns.get_or_insert_with(|| match &layout.header {
+                Some(header) if !reader.has_varying_columns => {
+                    let known = self.columns.iter().map(|column| column.name().clone()).collect_vec();
+                    header.iter().filter_map(|name| place_of(name, &known)).collect()
+                }
+                _ => self.columns_of(record),
+            });
             if !reader.infers_types {
                 return Ok(ControlFlow::Break(()));
             }
-            if !std::mem::take(&mut is_header) {
-                self.widen_types(record);
+            if !is_header {
+                self.widen_types(record, columns);
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        Ok(reader.infers_types || self.columns.is_empty())
+        Ok(reader.infers_types || reader.has_varying_columns || self.columns.is_empty())
     }
 
     fn finish(&self) -> Result<Schema> {

@@ -9,8 +9,10 @@ use itertools::Itertools;
 use tailrace_engine::Result;
 use tailrace_engine::connector::OptionReader;
 
+#[derive(Clone)]
 pub(super) struct Syntax {
     separator: String,
+    is_separator_given: bool,
     quote: Option<char>,
     escape: Option<char>,
     trims_start: bool,
@@ -23,13 +25,22 @@ impl Syntax {
             let unescape = |text: &str| text.split("\\\\").map(|part| part.replace("\\t", "\t")).join("\\");
             options.parsed(name, "one or more characters", |text| (!text.is_empty()).then(|| unescape(text)))
         };
+        let given = separator("sep")?.or(separator("delimiter")?);
         Ok(Self {
-            separator: separator("sep")?.or(separator("delimiter")?).unwrap_or_else(|| ",".to_owned()),
+            is_separator_given: given.is_some(),
+            separator: given.unwrap_or_else(|| ",".to_owned()),
             quote: character(options, "quote", Some('"'))?,
             escape: character(options, "escape", Some('\\'))?,
             trims_start: options.flag("ignoreLeadingWhiteSpace")?.unwrap_or(false),
             trims_end: options.flag("ignoreTrailingWhiteSpace")?.unwrap_or(false),
         })
+    }
+
+    /// This syntax and then, unless the user chose the separator, the same with each of the other usual ones.
+    pub(super) fn variants(&self) -> impl Iterator<Item = Self> {
+        let others = [";", "\t", "|"].into_iter().filter(|_| !self.is_separator_given);
+        std::iter::once(self.clone())
+            .chain(others.map(|other| Self { separator: other.into(), ..self.clone() }))
     }
 
     /// The text before the first separator, and the text after it if there is one.
@@ -74,6 +85,12 @@ enum Span {
 }
 
 impl Record {
+    pub(super) fn of(text: &str, syntax: &Syntax) -> Self {
+        let mut record = Self::default();
+        record.start(text, syntax);
+        record
+    }
+
     pub(super) fn start(&mut self, line: &str, syntax: &Syntax) {
         line.clone_into(&mut self.raw);
         self.unquoted.clear();

@@ -2,13 +2,14 @@
 
 mod adapt;
 mod dictionaries;
+mod rescue;
 mod stored;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::new_null_array;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -19,7 +20,7 @@ use tailrace_engine::connector::{Emit, FileInfo, OptionReader};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::types::{canonical_type, type_ddl};
 
-use super::reader::{BATCH_BYTES, BATCH_ROWS, Fault, Inference, Piece, Reader, Wanted, Warnings};
+use super::reader::{BATCH_BYTES, BATCH_ROWS, Fault, Habits, Inference, Piece, Reader, Wanted, Warnings};
 use stored::StoredFile;
 
 /// A file up to this size is one piece, and is fetched in one request by the thread that decodes it.
@@ -31,17 +32,17 @@ pub(super) struct ParquetReader {
 }
 
 impl ParquetReader {
-    pub(super) fn new(options: &mut OptionReader<'_>) -> Result<Self> {
+    pub(super) fn new(options: &mut OptionReader<'_>, habits: Habits) -> Result<Self> {
         for name in ["datetimeRebaseMode", "int96RebaseMode"] {
             let expected = "CORRECTED, since dates are never converted from the Julian calendar";
             options.parsed(name, expected, |mode| mode.eq_ignore_ascii_case("CORRECTED").then_some(()))?;
         }
-        Ok(Self { merges_schemas: options.flag("mergeSchema")?.unwrap_or(false) })
+        Ok(Self { merges_schemas: options.flag("mergeSchema")?.unwrap_or(habits.has_varying_columns) })
     }
 }
 
 impl Reader for ParquetReader {
-    fn inference(&self) -> Box<dyn Inference + '_> {
+    fn inference(&self, _: &Fields) -> Box<dyn Inference + '_> {
         Box::new(Footers { merges_schemas: self.merges_schemas, columns: Vec::new() })
     }
 
@@ -73,7 +74,7 @@ pub(crate) fn pieces(
     takes_dictionaries: bool,
 ) -> Result<Vec<Piece>, Fault> {
     let (file_schema, warnings) = (Arc::clone(&schema), Warnings::muted());
-    let wanted = Wanted { file_schema, schema, warnings, rejects: None, takes_dictionaries };
+    let wanted = Wanted { file_schema, schema, warnings, rejects: None, takes_dictionaries, rescues: false };
     Arc::new(ParquetReader { merges_schemas: false }).pieces(file, &wanted)
 }
 
@@ -108,11 +109,13 @@ impl OpenFile {
             }
             roots.push(root);
         }
-        let present = roots.iter().flatten().copied().sorted().dedup().collect_vec();
+        let others = (0..footer.schema().fields().len()).filter(|_| wanted.rescues);
+        let present = roots.iter().flatten().copied().chain(others).sorted().dedup().collect_vec();
         let decoded_at = roots.iter().map(|root| present.binary_search(root.as_ref()?).ok()).collect();
         let projection = ProjectionMask::roots(footer.parquet_schema(), present);
         let types = roots.iter().zip(wanted.schema.fields()).map(|(root, field)| (*root, field.data_type()));
-        let text_roots = types.filter(|(_, it)| wanted.takes_dictionaries && **it == DataType::Utf8);
+        let text_roots =
+            types.filter(|(_, it)| wanted.takes_dictionaries && !wanted.rescues && **it == DataType::Utf8);
         let text_roots = text_roots.filter_map(|(root, _)| root).collect();
         Ok(Self { bytes, footer, wanted, projection, decoded_at, text_roots })
     }
@@ -138,6 +141,11 @@ impl OpenFile {
             .with_batch_size((BATCH_BYTES / row_bytes as usize).clamp(1, most_rows));
         let mut batches = decoding(&self.bytes, || builder.build())?;
         while let Some(decoded) = decoding(&self.bytes, || batches.next().transpose())? {
+            if self.wanted.rescues {
+                let columns = rescue::columns(&decoded, self.wanted.schema.fields(), &self.decoded_at)?;
+                emit(self.wanted.batch(columns, decoded.num_rows())?)?;
+                continue;
+            }
             let columns =
                 self.wanted.schema.fields().iter().zip(&self.decoded_at).map(|(field, index)| match index {
                     Some(index) => adapt::column(decoded.column(*index), field)

@@ -31,6 +31,7 @@ fn every_way_of_saving_a_file_reads_like_the_clean_one() {
             utf16(&marked, u16::to_be_bytes),
             utf16(&text, u16::to_le_bytes),
             gzip(marked.as_bytes()),
+            zstd::encode_all(marked.as_bytes(), 1).unwrap(),
             gzip(&utf16(&marked, u16::to_le_bytes)),
         ] {
             let folder = Folder::with([("a", &bytes)]);
@@ -41,14 +42,33 @@ fn every_way_of_saving_a_file_reads_like_the_clean_one() {
 }
 
 #[test]
+fn a_header_of_the_schemas_names_shows_the_separator_the_title_and_the_order() {
+    for text in
+        ["id;name\n1;a,b", "\"Name\"\t ID \na,b\t1", "Sales, 2024\n\nname|id\na,b|1", "sep=;\nid;name\n1;a,b"]
+    {
+        let folder = Folder::with([("a", text)]);
+        assert_eq!(
+            folder.read("csv", "id INT, name STRING", "header=true").unwrap(),
+            [r#"{"id":1,"name":"a,b"}"#]
+        );
+        assert_eq!(folder.warnings(), "");
+    }
+    let large =
+        Folder::with([("a", "name;id\n".to_owned() + &format!("{};1\n", "x".repeat(100)).repeat(30_000))]);
+    let rows = large.read("csv", "id INT, name STRING", "header=true").unwrap();
+    assert_eq!(rows.iter().filter(|row| row.starts_with(r#"{"id":1,"#)).count(), 30_000);
+}
+
+#[test]
 fn whatever_would_give_nulls_gets_a_warning_that_names_the_option() {
     let cases: &[(&str, &str, &[u8], &str)] = &[
-        ("csv", "header=true", b"id;day\n1;2024-01-02", "set 'sep' to ';'"),
+        ("csv", "header=true sep=,", b"id;day\n1;2024-01-02", "set 'sep' to ';'"),
         ("csv", "", b"1\t2024-01-02", r"set 'sep' to '\t'"),
-        ("csv", "header=true", b"Sales\nid,day\n1,2024-01-02", "'skipRows'"),
+        ("csv", "header=true", b"Sales\nnumber,date\n1,2024-01-02", "'skipRows'"),
+        ("csv", "header=true skipRows=0", b"Sales\nid,day\n1,2024-01-02", "'skipRows'"),
         (
             "csv",
-            "header=true",
+            "header=true enforceSchema=true",
             b"day,id\n2024-01-02,1",
             "column 1 is `day` in the header and `id` in the schema",
         ),
@@ -157,7 +177,8 @@ fn a_large_file_gives_each_line_once_and_in_order() {
 #[test]
 fn a_file_that_is_not_text_is_corrupt() {
     let whole = gzip(b"{\"v\":2}\n");
-    for (bytes, reason) in [(&whole[..14], "gzip data is damaged"), (b"PAR1\x15\x00", "it is a Parquet file")]
+    for (bytes, reason) in
+        [(&whole[..14], "compressed data is damaged"), (b"PAR1\x15\x00", "it is a Parquet file")]
     {
         let folder = Folder::with([("a", &br#"{"v":1}"#[..]), ("b", bytes)]);
         folder.assert_fails("json", "v INT", "", reason);

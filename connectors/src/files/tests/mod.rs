@@ -1,6 +1,8 @@
 //! Reads real files through a session.
 
+mod auto;
 mod batch;
+mod fuzz;
 mod lines;
 mod parquet;
 mod stream;
@@ -33,7 +35,8 @@ impl std::io::Write for LogWriter {
     }
 }
 
-/// A path in a temporary folder. A schema is DDL, or empty to infer it; options are `name=value name=value`.
+/// A path in a temporary folder. A schema is DDL, or empty to infer it; options are `name=value name=value`,
+/// with `~` for a space.
 struct Folder {
     scratch: Arc<TempDir>,
     path: PathBuf,
@@ -84,7 +87,9 @@ impl Folder {
             reader = reader.schema(schema);
         }
         let pairs = options.split_whitespace().map(|option| option.split_once('=').unwrap());
-        pairs.fold(reader, |reader, (name, value)| reader.option(name, value)).load(self.path())
+        pairs
+            .fold(reader, |reader, (name, value)| reader.option(name, value.replace('~', " ")))
+            .load(self.path())
     }
 
     fn schema(&self, format: &str, schema: &str, options: &str) -> String {

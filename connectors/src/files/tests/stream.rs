@@ -1,5 +1,7 @@
 //! Streams of files. Each run is a new query on the same checkpoint, with the trigger `availableNow`.
 
+use std::fs;
+
 use super::Folder;
 use super::parquet::file;
 
@@ -10,7 +12,7 @@ fn batches(folder: &Folder, format: &str, options: &str) -> Vec<String> {
 }
 
 #[test]
-fn each_file_is_read_once_and_oldest_first() {
+fn f1_each_file_is_read_once_and_oldest_first_even_if_it_arrives_late() {
     let folder = Folder::with([("c", "1"), ("b", "3"), ("a", "2"), ("empty", "")]);
     for (name, seconds) in [("c", 10), ("a", 20), ("b", 20), ("empty", 30)] {
         folder.set_modified(name, seconds);
@@ -25,12 +27,65 @@ fn each_file_is_read_once_and_oldest_first() {
 }
 
 #[test]
-fn an_overwritten_file_gets_a_warning_and_is_not_read_again() {
+fn f2_an_overwritten_file_gets_a_warning_or_if_allowed_is_read_once_for_each_version() {
     let folder = Folder::with([("a", "1")]);
     assert_eq!(batches(&folder, "csv", ""), ["1"]);
     folder.write("a", "1\n2");
     assert_eq!(batches(&folder, "csv", ""), [""; 0]);
     folder.assert_warned("a changed after it was read");
+    assert_eq!(batches(&folder, "csv", "allowOverwrites=true"), ["12"]);
+    assert_eq!(batches(&folder, "csv", "allowOverwrites=true"), [""; 0]);
+    folder.write("a", "3");
+    assert_eq!(batches(&folder, "csv", "allowOverwrites=true"), ["3"]);
+}
+
+#[test]
+fn existing_files_are_those_of_the_first_start_even_if_there_were_none() {
+    for existing in [&[("old", "1")][..], &[]] {
+        let folder = Folder::with(existing.iter().copied().chain([("_hidden", "")]));
+        assert_eq!(batches(&folder, "csv", "includeExistingFiles=false cleanSource=delete"), [""]);
+        folder.write("new", "2");
+        folder.set_modified("new", 1);
+        assert_eq!(batches(&folder, "csv", "includeExistingFiles=false cleanSource=delete"), ["2"]);
+        assert_eq!(folder.at("old").path.exists(), !existing.is_empty());
+    }
+}
+
+#[test]
+fn a_file_is_too_old_only_beside_one_that_has_been_read() {
+    let folder = Folder::with([("a", "1"), ("b", "2")]);
+    folder.set_modified("a", 0);
+    folder.set_modified("b", 10_000);
+    assert_eq!(batches(&folder, "csv", "maxFileAge=1h maxFilesPerTrigger=1"), ["1", "2"]);
+    for (name, seconds) in [("3", 6_399), ("4", 6_400)] {
+        folder.write(name, name);
+        folder.set_modified(name, seconds);
+    }
+    assert_eq!(batches(&folder, "csv", "maxFileAge=60~minutes"), ["4"]);
+    folder.assert_warned("3 is not read, since it is older than 'maxFileAge'");
+}
+
+#[test]
+fn files_are_cleaned_away_only_once_their_batch_is_done() {
+    let folder = Folder::with([("k=a/1", "1"), ("k=b/2", "x")]);
+    folder.set_modified("k=a/1", 1);
+    let archive = folder.at("../archive");
+    let options =
+        format!("mode=FAILFAST maxFilesPerTrigger=1 cleanSource=archive sourceArchiveDir={}", archive.path());
+    folder.run_stream("csv", "v INT", &options).unwrap_err();
+    let exists = || [folder.at("k=a/1"), archive.at("k=a/1"), folder.at("k=b/2")].map(|it| it.path.exists());
+    assert_eq!(exists(), [false, true, true]);
+
+    folder.write("k=b/2", "2");
+    assert_eq!(batches(&folder, "csv", "cleanSource=delete cleanSource.retentionDuration=1d"), ["2"]);
+    assert_eq!(exists(), [false, true, true]);
+    folder.write("k=b/3", "3");
+    assert_eq!(batches(&folder, "csv", "cleanSource=delete"), ["3"]);
+    assert_eq!((exists(), folder.at("k=b/3").path.exists()), ([false, true, false], false));
+
+    let inside = format!("cleanSource=archive sourceArchiveDir={}/k=old", folder.path());
+    folder.assert_fails("csv", "v INT", &inside, "would be read again");
+    folder.assert_fails("csv", "v INT", "cleanSource=archive", "set both");
 }
 
 #[test]
@@ -59,7 +114,7 @@ fn a_bad_file_in_a_logged_plan_does_not_wedge_the_query() {
     assert_eq!(batches(&failed(), "parquet", "ignoreCorruptFiles=true"), ["1"]);
 
     let removed = failed();
-    std::fs::remove_file(removed.at("b").path()).unwrap();
+    fs::remove_file(removed.at("b").path()).unwrap();
     assert!(
         removed.run_stream("parquet", "v INT", "").unwrap_err().to_string().contains("'ignoreMissingFiles'")
     );

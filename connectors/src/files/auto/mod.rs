@@ -1,0 +1,227 @@
+//! Auto Loader: a table of files whose schema is inferred, kept, and widened as new columns arrive.
+
+mod evolve;
+mod hints;
+mod store;
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Fields, Schema};
+use itertools::Itertools;
+use tailrace_engine::connector::{FileInfo, Format, Location, OptionReader, Table, TableRequest};
+use tailrace_engine::{Error, Result};
+use tailrace_sql::types::parse_schema;
+
+use super::listing::FileSet;
+use super::picking::Flavour;
+use super::reader::Habits;
+use super::table::{Opening, table_schema};
+use super::{FileFormat, partitions};
+use evolve::{Evolution, Mode, widened};
+use hints::Hints;
+use store::SchemaStore;
+
+const RESCUED_COLUMN: &str = "_rescued_data";
+/// How many files a stream infers its first schema from. A column that only others have comes as a new one.
+const SAMPLE_FILES: usize = 1000;
+
+/// Its two spellings, which differ in the names and the defaults of their options.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AutoLoader {
+    /// `format("cloudFiles")`.
+    CloudFiles,
+    /// The table function `read_files`.
+    ReadFiles,
+}
+
+/// The options that concern the schema.
+struct Asked {
+    flavour: Flavour,
+    format: FileFormat,
+    schema: Option<Schema>,
+    hints: Hints,
+    mode: Mode,
+    infers_types: bool,
+    location: Option<Location>,
+    /// If it is not set, every `key=value` folder gives a column.
+    partition_columns: Option<Vec<String>>,
+}
+
+impl Format for AutoLoader {
+    fn table(&self, request: &TableRequest<'_>) -> Result<Arc<dyn Table>> {
+        let (flavour, owner) = match self {
+            Self::CloudFiles if !request.streaming => {
+                return Err(Error::invalid(
+                    "cloudFiles is a stream; use read_stream or STREAM, or else read_files",
+                ));
+            }
+            Self::CloudFiles => (Flavour::CloudFiles, "cloudFiles"),
+            Self::ReadFiles => (Flavour::ReadFiles, "read_files"),
+        };
+        let mut options = request.options.reader(owner);
+        let files = FileSet::new(request, &mut options, true)?;
+        let asked = Asked::new(request, &files, &mut options, flavour)?;
+        let reader = asked.format.reader(&mut options, &request.session.time_zone(), asked.habits())?;
+        let mut opening = Opening::new(request, files, reader, options, flavour)?;
+        let rescues = asked.mode != Mode::None && asked.format != FileFormat::Text;
+        if rescues && (asked.schema.is_none() || asked.mode == Mode::Rescue) {
+            opening.rescued_column.get_or_insert_with(|| RESCUED_COLUMN.into());
+        }
+
+        let found = opening.list(request)?;
+        let store = asked.store(request, &opening.files)?;
+        let columns = match (&asked.schema, &store) {
+            (Some(given), _) => given.fields().clone(),
+            (None, Some(store)) => {
+                store.load_or(|| asked.infer(&opening, &found[..found.len().min(SAMPLE_FILES)]))?
+            }
+            (None, None) => asked.infer(&opening, &found)?,
+        };
+        let columns = Schema::new(asked.hints.apply(&columns)?);
+        // Inferred columns include those of the folders, and stay as they are when other folders appear.
+        let in_folders =
+            if asked.schema.is_some() { asked.partitions(&opening.files, &found) } else { Vec::new() };
+        let schema = table_schema(opening.reader.as_ref(), &columns, in_folders, true)?;
+        let review = (request.streaming
+            && matches!(asked.mode, Mode::AddNewColumns | Mode::FailOnNewColumns))
+        .then(|| {
+            let evolution = Evolution {
+                reader: Arc::clone(&opening.reader),
+                known: schema.fields().clone(),
+                hints: asked.hints.clone(),
+                rescued_column: opening.rescued_column.clone(),
+                takes_strings: asked.takes_strings(),
+                store: store.filter(|_| asked.mode == Mode::AddNewColumns),
+            };
+            evolution.into_review(opening.tolerance)
+        });
+        Ok(Arc::new(opening.table(&schema, 0, review)?))
+    }
+}
+
+impl Asked {
+    fn new(
+        request: &TableRequest<'_>,
+        files: &FileSet,
+        options: &mut OptionReader<'_>,
+        flavour: Flavour,
+    ) -> Result<Self> {
+        let name = |prefixed| flavour.name(prefixed);
+        if options.flag(name("cloudFiles.useNotifications"))? == Some(true) {
+            options.refuse(&[name("cloudFiles.useNotifications")])?;
+        }
+        options.no_effect(
+            &[
+                "cloudFiles.backfillInterval",
+                "cloudFiles.useIncrementalListing",
+                "cloudFiles.validateOptions",
+            ]
+            .map(name),
+        );
+        let in_option = if flavour == Flavour::ReadFiles { options.text("schema") } else { None };
+        let schema = in_option.map(parse_schema).transpose()?.or(request.schema.as_deref().cloned());
+        let hints = Hints::parse(options.text(name("cloudFiles.schemaHints")).unwrap_or_default())?;
+        let mode = options.parsed(name("cloudFiles.schemaEvolutionMode"), Mode::NAMES, Mode::parse)?;
+        if schema.is_some() && (mode == Some(Mode::AddNewColumns) || !hints.is_empty()) {
+            return Err(Error::invalid(
+                "a schema that is given takes no hints and gets no new columns; give all of it as 'schemaHints'",
+            ));
+        }
+        let format = options.parsed(name("cloudFiles.format"), "csv, json, parquet or text", |text| {
+            FileFormat::ALL.into_iter().find(|format| text.trim().eq_ignore_ascii_case(format.name()))
+        })?;
+        let names = |text: &str| text.split(',').map(|name| name.trim().to_owned()).collect();
+        Ok(Self {
+            flavour,
+            format: format.map_or_else(|| format_of(files, name("cloudFiles.format")), Ok)?,
+            hints,
+            mode: mode.unwrap_or(if schema.is_some() { Mode::None } else { Mode::AddNewColumns }),
+            schema,
+            infers_types: options
+                .flag(name("cloudFiles.inferColumnTypes"))?
+                .unwrap_or(flavour == Flavour::ReadFiles),
+            location: options
+                .text(name("cloudFiles.schemaLocation"))
+                .map(|it| request.session.locate(it))
+                .transpose()?,
+            partition_columns: options.text(name("cloudFiles.partitionColumns")).map(names),
+        })
+    }
+
+    fn habits(&self) -> Habits {
+        Habits {
+            has_header: self.schema.is_none() || self.flavour == Flavour::ReadFiles,
+            infers_types: self.infers_types,
+            has_varying_columns: self.schema.is_none() || self.mode != Mode::None,
+        }
+    }
+
+    /// Whether every column is inferred as a `STRING`. The CSV reader sees to that itself.
+    fn takes_strings(&self) -> bool {
+        self.format == FileFormat::Json && !self.infers_types
+    }
+
+    /// Where the schema is kept, if it is inferred for a stream.
+    fn store(&self, request: &TableRequest<'_>, files: &FileSet) -> Result<Option<SchemaStore>> {
+        if self.schema.is_some() || !request.streaming || self.format == FileFormat::Text {
+            return Ok(None);
+        }
+        match (&self.location, &request.schema_root) {
+            (Some(location), _) => SchemaStore::at(location, files.path()).map(Some),
+            (None, Some(root)) => SchemaStore::among_others(root, files.path()).map(Some),
+            (None, None) => Err(Error::invalid(format!(
+                "a stream must keep the schema that it infers; set '{}' to a folder, such as its checkpoint's, \
+                 or give the schema",
+                self.flavour.name("cloudFiles.schemaLocation")
+            ))),
+        }
+    }
+
+    fn infer(&self, opening: &Opening, found: &[FileInfo]) -> Result<Fields> {
+        let in_files = evolve::as_inferred(
+            &opening.infer(found)?,
+            self.takes_strings(),
+            opening.rescued_column.as_deref(),
+        );
+        if in_files.is_empty() && self.hints.is_empty() {
+            return Err(opening.has_no_columns());
+        }
+        self.hints.apply(&widened(&in_files, &self.partitions(&opening.files, found).into()))
+    }
+
+    fn partitions(&self, files: &FileSet, found: &[FileInfo]) -> Vec<Field> {
+        let mut columns = partitions::discover(files, found);
+        if let Some(names) = &self.partition_columns {
+            let known = |name: &String| {
+                columns.iter().find(|column| column.name().eq_ignore_ascii_case(name)).cloned()
+            };
+            let named = names.iter().filter(|name| !name.is_empty());
+            columns = named
+                .map(|name| known(name).unwrap_or_else(|| Field::new(name, DataType::Utf8, true)))
+                .collect();
+        }
+        if !self.infers_types {
+            columns.iter_mut().for_each(|column| column.set_data_type(DataType::Utf8));
+        }
+        columns
+    }
+}
+
+/// The one format that the names of all the files show.
+fn format_of(files: &FileSet, option: &str) -> Result<FileFormat> {
+    let by_name = |file: FileInfo| {
+        file.location.name().to_lowercase().split('.').skip(1).find_map(|extension| match extension {
+            "csv" | "tsv" => Some(FileFormat::Csv),
+            "json" | "jsonl" | "ndjson" => Some(FileFormat::Json),
+            "parquet" => Some(FileFormat::Parquet),
+            "txt" => Some(FileFormat::Text),
+            _ => None,
+        })
+    };
+    files.list()?.into_iter().map(by_name).all_equal_value().ok().flatten().ok_or_else(|| {
+        Error::invalid(format!(
+            "the names in {} do not show one format; set '{option}' to csv, json, parquet or text",
+            files.path()
+        ))
+    })
+}
