@@ -39,6 +39,16 @@ fn it_reports_the_faults_and_kills_survived_and_changes_nothing() {
 }
 
 #[test]
+fn input_that_the_query_would_clean_away_stays_and_an_inferred_schema_goes_to_scratch() {
+    let scratch = landed(2);
+    let query = "SELECT * FROM STREAM read_files('in', header => false, cleanSource => 'delete', \
+                 `cleanSource.retentionDuration` => '0s', maxFilesPerTrigger => 1)";
+    let args = "--format delta --path out --faults crash-after --kills 1 --json";
+    assert_eq!(verify(&scratch, query, args).json_lines()[0]["survived"], true);
+    assert_eq!((scratch.names_in("."), scratch.names_in("in").len()), (vec!["in".into()], 2));
+}
+
+#[test]
 fn it_says_when_the_time_ran_out_and_replays_a_schedule() {
     let scratch = landed(2);
     let text =

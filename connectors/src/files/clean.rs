@@ -5,6 +5,7 @@ use tailrace_engine::{Error, Result, Session};
 
 use super::listing::FileSet;
 use super::picking::{Flavour, duration};
+use super::scan::Tolerance;
 
 const AUTO_LOADER_RETENTION_MICROS: i64 = 30 * 24 * 3600 * 1_000_000;
 
@@ -22,6 +23,7 @@ impl Cleaner {
         files: &FileSet,
         options: &mut OptionReader<'_>,
         flavour: Flavour,
+        tolerance: Tolerance,
     ) -> Result<Option<Self>> {
         let (moving, folder_option, retention) = match flavour {
             Flavour::Spark => ("archive", "sourceArchiveDir", 0),
@@ -44,12 +46,17 @@ impl Cleaner {
         if matches!(action, None | Some("off")) {
             return Ok(None);
         }
+        if archive.is_none() && tolerance.ignores_corrupt {
+            return Err(Error::invalid(format!(
+                "with 'ignoreCorruptFiles', a file could be deleted unread; set '{name}' to {moving}"
+            )));
+        }
         if let Some(archive) = archive.as_ref().filter(|archive| files.reaches(archive)) {
             return Err(Error::invalid(format!(
                 "files in {archive} would be read again; give '{folder_option}' another folder"
             )));
         }
-        if files.is_output_of_sink()? {
+        if files.is_output_of_sink("")? {
             let path = files.path();
             return Err(Error::invalid(format!(
                 "{path} is the output of a file sink, whose log needs its files; remove '{name}'"
@@ -79,9 +86,12 @@ impl Cleaner {
         if now.is_none_or(|now| (now.size, now.modified_micros) != (file.size, file.modified_micros)) {
             return Ok(());
         }
+        let name = files.name_of(&file.location);
+        if files.is_output_of_sink(name)? {
+            return Err(Error::invalid(format!("a file sink's log needs {}", file.location)));
+        }
         let Some(archive) = &self.archive else { return Ok(file.location.delete()?) };
-        let name = Some(files.name_of(&file.location)).filter(|name| !name.is_empty());
-        let target = archive.join(name.unwrap_or(file.location.name()))?;
+        let target = archive.join(if name.is_empty() { file.location.name() } else { name })?;
         if target.info()?.is_some() {
             return Err(Error::invalid(format!("{target} exists; move it away")));
         }

@@ -131,6 +131,10 @@ fn check_names(record: &str, wanted: &Wanted, place: impl Fn() -> String) {
 }
 
 impl Reader for JsonReader {
+    fn corrupt_column(&self) -> Option<&str> {
+        Some(self.options.corrupt_column())
+    }
+
     fn inference(&self, _: &Fields) -> Box<dyn Inference + '_> {
         Box::new(JsonInference { reader: self, records: json::Inference::new(&self.options) })
     }

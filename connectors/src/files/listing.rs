@@ -4,6 +4,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use tailrace_engine::connector::{FileInfo, Location, OptionReader, TableRequest};
 use tailrace_engine::{Error, ErrorKind, Result, Session};
 
+use super::partitions::unescape;
 use super::reader::Warnings;
 use crate::file_sink::{LOG_FOLDER, committed_files};
 
@@ -15,7 +16,8 @@ pub(super) struct FileSet {
     globs: Vec<GlobMatcher>,
     name_filter: Option<GlobMatcher>,
     is_recursive: bool,
-    has_partitions: bool,
+    /// If it is set, only folders with these keys give columns.
+    pub(super) partition_keys: Option<Vec<String>>,
     /// Where partition folders start, if not below the path.
     base: Option<Location>,
     warnings: Warnings,
@@ -53,7 +55,7 @@ impl FileSet {
                 .collect::<Result<_>>()?,
             name_filter: options.text("pathGlobFilter").map(compile_glob).transpose()?,
             is_recursive: is_recursive.unwrap_or(enters_all),
-            has_partitions: is_recursive != Some(true),
+            partition_keys: (is_recursive == Some(true) && !enters_all).then(Vec::new),
             base,
             warnings: Warnings::default(),
         })
@@ -94,9 +96,17 @@ impl FileSet {
         Ok(files)
     }
 
-    /// Whether a file sink's log, and not the folder, says which files there are.
-    pub(super) fn is_output_of_sink(&self) -> Result<bool> {
-        Ok(self.root.info()?.is_none() && !self.root.join(LOG_FOLDER)?.list()?.files.is_empty())
+    /// Whether a file sink's log names the file of this name, or with none, all the files.
+    pub(super) fn is_output_of_sink(&self, name: &str) -> Result<bool> {
+        if self.root.info()?.is_some() {
+            return Ok(false);
+        }
+        for end in name.match_indices('/').map(|(end, _)| end).chain([0]) {
+            if !self.locate(&name[..end])?.join(LOG_FOLDER)?.list()?.files.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether files that are put below `folder` could belong to the set.
@@ -118,12 +128,15 @@ impl FileSet {
     /// The `key=value` folders that lead to a file, still escaped.
     pub(super) fn partition_folders<'a>(&self, file: &'a Location) -> Vec<(&'a str, &'a str)> {
         let (path, levels_to_skip) = match &self.base {
-            _ if !self.has_partitions => return Vec::new(),
             Some(base) => (file.relative_to(base).unwrap_or_default(), 0),
             None => (self.name_of(file), self.globs.len()),
         };
         let folders = path.rsplit_once('/').map_or("", |(folders, _)| folders);
-        folders.split('/').skip(levels_to_skip).filter_map(as_partition).collect()
+        let gives_column = |(key, _): &(&str, &str)| {
+            let is_named = |keys: &Vec<String>| keys.iter().any(|it| it.eq_ignore_ascii_case(&unescape(key)));
+            self.partition_keys.as_ref().is_none_or(is_named)
+        };
+        folders.split('/').skip(levels_to_skip).filter_map(as_partition).filter(gives_column).collect()
     }
 
     /// Whether a file belongs to the set, or a folder may hold some that do.

@@ -23,6 +23,11 @@ pub(super) trait Reader: Send + Sync {
     /// Refuses a schema that the format cannot fill. It holds no partition columns.
     fn check_schema(&self, schema: &SchemaRef) -> Result<()>;
 
+    /// The column that inference adds for the text of malformed records, if it does.
+    fn corrupt_column(&self) -> Option<&str> {
+        None
+    }
+
     /// Cuts a file into pieces that can be decoded side by side. The cuts depend on the file alone.
     fn pieces(self: Arc<Self>, file: &FileInfo, wanted: &Wanted) -> Result<Vec<Piece>, Fault>;
 }

@@ -154,7 +154,7 @@ impl Layout {
 /// Which bad files are passed over with a warning.
 #[derive(Clone, Copy)]
 pub(super) struct Tolerance {
-    ignores_corrupt: bool,
+    pub(super) ignores_corrupt: bool,
     ignores_missing: bool,
 }
 

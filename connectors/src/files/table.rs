@@ -44,12 +44,13 @@ impl Opening {
         mut options: OptionReader<'_>,
         flavour: Flavour,
     ) -> Result<Self> {
+        let tolerance = Tolerance::new(&mut options)?;
         let opening = Self {
-            tolerance: Tolerance::new(&mut options)?,
+            tolerance,
             rescued_column: options.text("rescuedDataColumn").map(str::to_owned),
             zone: request.session.time_zone(),
             picking: Picking::new(&mut options, flavour)?,
-            cleaner: Cleaner::new(request.session, &files, &mut options, flavour)?,
+            cleaner: Cleaner::new(request.session, &files, &mut options, flavour, tolerance)?,
             files,
             reader,
         };
@@ -165,6 +166,10 @@ impl Table for FileTable {
 
     fn reads_below(&self, folder: &Location) -> bool {
         self.scanner.files.reaches(folder)
+    }
+
+    fn removes_input(&self) -> bool {
+        self.cleaner.is_some()
     }
 
     fn stream(&self) -> Result<Box<dyn Source>> {

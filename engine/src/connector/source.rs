@@ -43,6 +43,11 @@ pub trait Table: Send + Sync {
         false
     }
 
+    /// Whether its stream deletes or moves what it has read. A query then refuses to stream it twice.
+    fn removes_input(&self) -> bool {
+        false
+    }
+
     /// A source of its rows, for one run of one query.
     fn stream(&self) -> Result<Box<dyn Source>> {
         Err(Error::unsupported(format!(

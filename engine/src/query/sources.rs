@@ -51,6 +51,14 @@ impl Sources {
         state: &StateStore,
         committed: &[SourceRecord],
     ) -> Result<Self> {
+        for name in tables.iter().filter(|it| it.table.removes_input()).map(|it| it.table.description()) {
+            if tables.iter().filter(|other| other.table.description() == name).count() > 1 {
+                return Err(Error::invalid(format!(
+                    "the query reads {name} twice, and one reader could clean away what the other has not seen; \
+                     turn the cleaning off, or load it into a table first"
+                )));
+            }
+        }
         let (mut inputs, mut ids) = (Vec::new(), vec![0; tables.len()]);
         for (id, (place, description)) in by_id(tables).into_iter().enumerate() {
             let table_id =

@@ -1,4 +1,6 @@
 //! Pinning a query's input: one run copies what it reads, and all later ones read the copy under the old paths.
+//!
+//! Pinned or not, a trial changes nothing outside its folder, such as input that its query would clean away.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -14,7 +16,7 @@ use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{
     CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult, RenameOptions, Result,
 };
 
 use parking_lot::Mutex;
@@ -38,23 +40,31 @@ pub(super) fn pin(subject: &Subject<'_>, scratch: &Scratch) -> crate::Result<()>
 }
 
 /// The environment of a run in a trial's `folder`, which reads the copy if there is one.
-pub(super) fn reading_the_copy(environment: Environment, folder: &FsPath) -> Environment {
-    let Some(root) = folder.parent() else { return environment };
-    let Some(name) = [COPY, COPYING].into_iter().find(|name| root.join(name).exists()) else {
-        return environment;
-    };
-    let (folder, copy) = (folder.to_owned(), root.join(name));
-    let prefix = Path::from_absolute_path(&copy).unwrap_or_default();
+pub(super) fn confined(environment: Environment, folder: &FsPath) -> Environment {
+    let beside = |name| Some(folder.parent()?.join(name)).filter(|copy| copy.exists());
+    let (folder, copy_to, copy) = (folder.to_owned(), beside(COPYING), beside(COPY).or(beside(COPYING)));
+    let prefix = copy.map(|copy| Path::from_absolute_path(copy).unwrap_or_default());
     environment.with_store(move |real| {
-        let pinned = Arc::new(PrefixStore::new(real.clone(), prefix.clone()));
+        let pinned = match &prefix {
+            Some(prefix) => Arc::new(PrefixStore::new(real.clone(), prefix.clone())),
+            None => real.clone(),
+        };
         Arc::new(Pinned {
             real,
             pinned,
             folder: folder.clone(),
-            copy_to: (name == COPYING).then(|| copy.clone()),
+            copy_to: copy_to.clone(),
             filled: Mutex::default(),
         })
     })
+}
+
+fn check_inside(folder: &FsPath, path: &Path) -> Result<()> {
+    if FsPath::new("/").join(path.as_ref()).starts_with(folder) {
+        return Ok(());
+    }
+    let source = "it is outside the scratch folder, and a test changes nothing real".into();
+    Err(object_store::Error::PermissionDenied { path: path.to_string(), source })
 }
 
 #[derive(Debug)]
@@ -128,6 +138,7 @@ impl fmt::Display for Pinned {
 #[async_trait]
 impl ObjectStore for Pinned {
     async fn put_opts(&self, at: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+        check_inside(&self.folder, at)?;
         self.real.put_opts(at, payload, options).await
     }
 
@@ -136,15 +147,25 @@ impl ObjectStore for Pinned {
         at: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
+        check_inside(&self.folder, at)?;
         self.real.put_multipart_opts(at, options).await
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        check_inside(&self.folder, to)?;
         self.real.copy_opts(from, to, options).await
     }
 
+    async fn rename_opts(&self, from: &Path, to: &Path, options: RenameOptions) -> Result<()> {
+        check_inside(&self.folder, from).and(check_inside(&self.folder, to))?;
+        self.real.rename_opts(from, to, options).await
+    }
+
     fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
-        self.real.delete_stream(paths)
+        let folder = self.folder.clone();
+        let checked =
+            move |path: Result<Path>| path.and_then(|path| check_inside(&folder, &path).map(|()| path));
+        self.real.delete_stream(paths.map(checked).boxed())
     }
 
     async fn get_opts(&self, at: &Path, options: GetOptions) -> Result<GetResult> {

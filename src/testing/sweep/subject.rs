@@ -30,6 +30,16 @@ pub struct Trial {
 }
 
 impl Trial {
+    fn new(environment: Environment, store: Option<&FaultyStore>, folder: &Path) -> Result<Self> {
+        let environment = store.into_iter().fold(environment, Environment::with_faults);
+        let session = Session::with_environment(pinned::confined(environment, folder))?;
+        session.set("spark.sql.streaming.stateStore.minDeltasForSnapshot", 2)?;
+        // With more, the number of files in a batch depends on timing, and a schedule may not repeat.
+        session.set("tailrace.threads", 1)?;
+        session.set("tailrace.schemaLocation", folder.join(CHECKPOINT).display())?;
+        Ok(Self { session, folder: folder.to_owned(), store: store.cloned() })
+    }
+
     /// A new session, which stands for a new process.
     pub fn session(&self) -> &Session {
         &self.session
@@ -98,12 +108,7 @@ impl<'a> Subject<'a> {
         store: Option<&FaultyStore>,
         folder: &Path,
     ) -> Result<(Session, StreamWriter, Vec<Destination>)> {
-        let environment = store.into_iter().fold(environment, Environment::with_faults);
-        let session = Session::with_environment(pinned::reading_the_copy(environment, folder))?;
-        session.set("spark.sql.streaming.stateStore.minDeltasForSnapshot", 2)?;
-        // With more, the number of files in a batch depends on timing, and a schedule may not repeat.
-        session.set("tailrace.threads", 1)?;
-        let trial = Trial { session, folder: folder.to_owned(), store: store.cloned() };
+        let trial = Trial::new(environment, store, folder)?;
         let (writer, destinations) = (self.query)(&trial)?.redirect(folder);
         let writer = writer.trigger(Trigger::AvailableNow).checkpoint_location(folder.join(CHECKPOINT));
         Ok((trial.session, writer, destinations))
@@ -112,8 +117,7 @@ impl<'a> Subject<'a> {
     /// Refuses a query that could not run with its own paths, or whose sink cannot be read back.
     pub(super) fn check(&self, folder: &Path) -> Result<()> {
         let store = FaultyStore::new(folder, self.seed);
-        let session = Session::with_environment(self.environment("check").with_faults(&store))?;
-        let writer = (self.query)(&Trial { session, folder: folder.to_owned(), store: Some(store) })?;
+        let writer = (self.query)(&Trial::new(self.environment("check"), Some(&store), folder)?)?;
         writer.check_paths()?;
         self.reader(writer.redirect(folder).1).map(drop)
     }

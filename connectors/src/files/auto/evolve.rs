@@ -52,10 +52,9 @@ impl Evolution {
         Arc::new(move |file| {
             let mut inference = self.reader.inference(&self.known);
             tolerance.judge(&file.location, inference.add(file))?;
-            self.judge(
-                file,
-                &as_inferred(&inference.finish()?, self.takes_strings, self.rescued_column.as_deref()),
-            )
+            let found = as_inferred(&inference.finish()?, self.takes_strings, self.rescued_column.as_deref());
+            let is_data = |field: &&FieldRef| Some(field.name().as_str()) != self.reader.corrupt_column();
+            self.judge(file, &found.iter().filter(is_data).cloned().collect())
         })
     }
 

@@ -59,12 +59,12 @@ impl Format for AutoLoader {
             Self::ReadFiles => (Flavour::ReadFiles, "read_files"),
         };
         let mut options = request.options.reader(owner);
-        let files = FileSet::new(request, &mut options, true)?;
+        let mut files = FileSet::new(request, &mut options, true)?;
         let asked = Asked::new(request, &files, &mut options, flavour)?;
+        files.partition_keys.clone_from(&asked.partition_columns);
         let reader = asked.format.reader(&mut options, &request.session.time_zone(), asked.habits())?;
         let mut opening = Opening::new(request, files, reader, options, flavour)?;
-        let rescues = asked.mode != Mode::None && asked.format != FileFormat::Text;
-        if rescues && (asked.schema.is_none() || asked.mode == Mode::Rescue) {
+        if asked.mode != Mode::None && asked.format != FileFormat::Text {
             opening.rescued_column.get_or_insert_with(|| RESCUED_COLUMN.into());
         }
 

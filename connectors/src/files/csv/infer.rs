@@ -11,7 +11,7 @@ use tailrace_sql::datetime::Formats;
 use tailrace_sql::types::{decimal_type_of, timestamp, wider_inferred_type};
 
 use super::column::parse_boolean;
-use super::header::place_of;
+use super::header::{MAX_TITLE_LINES, count_values, place_of};
 use super::record::Record;
 use super::{CsvReader, diagnose};
 use crate::files::reader::{Fault, Inference};
@@ -28,29 +28,13 @@ impl<'a> CsvInference<'a> {
         Self { reader, columns: known.iter().filter(|_| reader.has_header).map(untyped).collect() }
     }
 
-    /// As in Spark, a name that is missing or repeated gets the column's position.
-    fn names(&self, first: &Record) -> Vec<String> {
-        let counts = first.fields().map(str::to_lowercase).counts();
-        let name = |position| match self.reader.spellings.value(first.field(position)) {
-            Some(name) if self.reader.has_header && !name.is_empty() => {
-                match counts.get(&name.to_lowercase()) {
-                    Some(2..) => format!("{name}{position}"),
-                    _ if self.reader.has_varying_columns => name.trim().to_owned(),
-                    _ => name.to_owned(),
-                }
-            }
-            _ => format!("_c{position}"),
-        };
-        (0..first.len()).map(name).collect()
-    }
-
     /// The column of each field of a file with this first record. It adds the columns that are new.
     fn columns_of(&mut self, first: &Record) -> Vec<usize> {
         if !self.columns.is_empty() && !self.reader.has_varying_columns {
             return (0..self.columns.len()).collect();
         }
         let known = self.columns.iter().map(|column| column.name().clone()).collect_vec();
-        let names = self.names(first).into_iter();
+        let names = self.reader.column_names(first).into_iter();
         let mut add = |name: &str| {
             self.columns.push(Field::new(name, DataType::Null, true));
             self.columns.len() - 1
@@ -60,12 +44,17 @@ impl<'a> CsvInference<'a> {
 
     /// With no names to look for, a header that is no header would spoil a schema that is then kept.
     fn check_first_header(&self, file: &FileInfo) -> Result<(), Fault> {
-        let top = self.reader.top_records(file, 2)?;
+        let top = self.reader.top_records(file, MAX_TITLE_LINES)?;
         let top = top.iter().map(|(text, _)| Record::of(text, &self.reader.syntax)).collect_vec();
-        let Some(first) = top.first().filter(|first| first.len() == 1) else { return Ok(()) };
-        let has_other_separator =
-            self.reader.syntax.variants().count() > 1 && diagnose::other_separator(first).is_some();
-        if has_other_separator || top.iter().any(|record| record.len() > 1) {
+        let Some(first) = top.first() else { return Ok(()) };
+        let has_other_separator = first.len() == 1
+            && self.reader.syntax.variants().count() > 1
+            && diagnose::other_separator(first).is_some();
+        // Columns that lead a table with no name are the index of a data frame.
+        let named = first.fields().take_while(|name| name.is_empty()).count() + count_values(first);
+        let is_title =
+            self.reader.skip_rows.is_none() && top.iter().any(|row| count_values(row) >= 2 * named);
+        if has_other_separator || is_title {
             let message = format!("{}: {}", file.location, diagnose::foreign_header(first));
             return Err(Error::new(ErrorKind::Data, message).into());
         }

@@ -138,7 +138,7 @@ impl<'a> Rows<'a> {
         for place in
             misfits.into_iter().chain(self.unclaimed.iter().copied()).chain(self.names.len()..record.len())
         {
-            let name = self.names.get(place).filter(|name| !name.is_empty() && !lost.contains_key(**name));
+            let name = self.names.get(place).filter(|name| !lost.contains_key(**name));
             let name = name.map_or_else(|| format!("_c{place}"), |name| (*name).to_owned());
             lost.extend(self.reader.spellings.value(record.field(place)).map(|text| (name, text.into())));
         }

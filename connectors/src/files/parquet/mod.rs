@@ -29,6 +29,7 @@ const NARROW_ROW_BYTES: i64 = 32;
 
 pub(super) struct ParquetReader {
     merges_schemas: bool,
+    has_varying_columns: bool,
 }
 
 impl ParquetReader {
@@ -37,13 +38,17 @@ impl ParquetReader {
             let expected = "CORRECTED, since dates are never converted from the Julian calendar";
             options.parsed(name, expected, |mode| mode.eq_ignore_ascii_case("CORRECTED").then_some(()))?;
         }
-        Ok(Self { merges_schemas: options.flag("mergeSchema")?.unwrap_or(habits.has_varying_columns) })
+        let Habits { has_varying_columns, .. } = habits;
+        Ok(Self {
+            merges_schemas: options.flag("mergeSchema")?.unwrap_or(has_varying_columns),
+            has_varying_columns,
+        })
     }
 }
 
 impl Reader for ParquetReader {
     fn inference(&self, _: &Fields) -> Box<dyn Inference + '_> {
-        Box::new(Footers { merges_schemas: self.merges_schemas, columns: Vec::new() })
+        Box::new(Footers { reader: self, columns: Vec::new() })
     }
 
     fn check_schema(&self, _: &SchemaRef) -> Result<()> {
@@ -75,7 +80,7 @@ pub(crate) fn pieces(
 ) -> Result<Vec<Piece>, Fault> {
     let (file_schema, warnings) = (Arc::clone(&schema), Warnings::muted());
     let wanted = Wanted { file_schema, schema, warnings, rejects: None, takes_dictionaries, rescues: false };
-    Arc::new(ParquetReader { merges_schemas: false }).pieces(file, &wanted)
+    Arc::new(ParquetReader { merges_schemas: false, has_varying_columns: false }).pieces(file, &wanted)
 }
 
 /// The file's own columns, with their field ids.
@@ -192,12 +197,12 @@ fn decoding<T, E: ToString>(bytes: &StoredFile, step: impl FnOnce() -> Result<T,
 }
 
 /// The columns of the first file, or with `mergeSchema` of all.
-struct Footers {
-    merges_schemas: bool,
+struct Footers<'a> {
+    reader: &'a ParquetReader,
     columns: Vec<Field>,
 }
 
-impl Inference for Footers {
+impl Inference for Footers<'_> {
     fn add(&mut self, file: &FileInfo) -> Result<bool, Fault> {
         let footer = read_footer(&StoredFile::new(file.clone()))?;
         for field in footer.schema().fields() {
@@ -211,7 +216,9 @@ impl Inference for Footers {
                 self.columns.push(Field::new(name, found, true));
                 continue;
             };
-            let merged = adapt::merged(known.data_type(), &found).ok_or_else(|| {
+            // Auto Loader keeps the first type, as it would if the file came later. A hint may then override it.
+            let first = self.reader.has_varying_columns.then(|| known.data_type().clone());
+            let merged = adapt::merged(known.data_type(), &found).or(first).ok_or_else(|| {
                 let (found, known) = (type_ddl(&found), type_ddl(known.data_type()));
                 let message = format!(
                     "`{name}` is {found} in {location} and {known} in earlier files; give the schema"
@@ -220,7 +227,7 @@ impl Inference for Footers {
             })?;
             known.set_data_type(merged);
         }
-        Ok(self.merges_schemas)
+        Ok(self.reader.merges_schemas)
     }
 
     fn finish(&self) -> Result<Schema> {

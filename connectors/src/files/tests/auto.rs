@@ -114,11 +114,10 @@ fn a_rescued_column_keeps_what_a_given_schema_would_lose_and_drops_no_record() {
     };
     assert_eq!(read("csv", b"1\nx,y", options), ["{_rescued_data:{id:x,_c1:y}}", "{id:1}"]);
     assert_eq!(read("json", br#"[{"id":1},{"id":"x"}]"#, options), ["{_rescued_data:{id:x}}", "{id:1}"]);
-    let stored = file("id STRING, more INT", "{\"id\":\"x\"}\n{}\n{\"more\":2}");
-    assert_eq!(
-        read("parquet", &stored, "rescuedDataColumn=_rescued_data"),
-        ["{_rescued_data:{id:x}}", "{_rescued_data:{more:2}}", "{}"]
-    );
+    for (row, expected) in [(r#"{"id":"x","more":2}"#, "{_rescued_data:{id:x,more:2}}"), ("{}", "{}")] {
+        let stored = file("id STRING, more INT", row);
+        assert_eq!(read("parquet", &stored, "rescuedDataColumn=_rescued_data"), [expected]);
+    }
 }
 
 #[test]
@@ -135,9 +134,14 @@ fn read_files_finds_the_format_the_header_and_the_types() {
 
 #[test]
 fn nothing_is_stored_of_a_first_line_that_is_no_header() {
-    for (text, words) in
-        [("id;n\n1;2", "set 'sep' to ';'"), ("Sales\nid,n\n1,2", "'skipRows'"), ("", "give the schema")]
-    {
+    for (text, words) in [
+        ("id;n\n1;2", "set 'sep' to ';'"),
+        ("Sales\nid,n\n1,2", "'skipRows'"),
+        ("Sales,,\n,,\nid,n,m\n1,2,3", "'skipRows'"),
+        ("# a\n# b\nid,n\n1,2", "'skipRows'"),
+        ("sep=,\nid,n\n1,2", "'skipRows'"),
+        ("", "give the schema"),
+    ] {
         let folder = Folder::with([("a", text)]);
         assert_stops(load(&folder, "", "format=csv"), words);
         assert!(!folder.at("../checkpoint").path.exists());
@@ -146,6 +150,54 @@ fn nothing_is_stored_of_a_first_line_that_is_no_header() {
     load(&folder, "", "format=csv").unwrap();
     folder.write("b", "3,4");
     assert_stops(load(&folder, "", "format=csv"), "set 'header' to false");
+}
+
+#[test]
+fn a_stream_that_fails_on_new_columns_rescues_a_value_of_the_wrong_type() {
+    let folder = Folder::with([("a", r#"{"id":"x"}"#)]);
+    let rows = load(&folder, "id INT", "format=json schemaEvolutionMode=failOnNewColumns");
+    assert_eq!(rows.unwrap(), ["{_rescued_data:{id:x}}"]);
+}
+
+#[test]
+fn a_line_that_is_no_json_is_no_new_column() {
+    let folder = Folder::with([("a", r#"{"id":1}"#)]);
+    load(&folder, "", "format=json").unwrap();
+    folder.write("b", "{\"ID\":2}\n{oops");
+    assert_eq!(load(&folder, "", "format=json").unwrap(), ["{_rescued_data:{ID:2}}", "{}"]);
+}
+
+#[test]
+fn columns_with_no_name_or_the_same_one_keep_their_values() {
+    let folder = Folder::with([("a.csv", ",a,a\n0,1,2")]);
+    assert_eq!(tidy(folder.read("read_files", "", "").unwrap()), ["{_c0:0,a1:1,a2:2}"]);
+}
+
+#[test]
+fn a_row_that_holds_a_columns_name_is_no_header() {
+    let folder = Folder::with([("a", "customer\nAnn\nName\nBob")]);
+    assert_eq!(
+        tidy(folder.read("csv", "name STRING", "header=true").unwrap()),
+        ["{name:Ann}", "{name:Bob}", "{name:Name}"]
+    );
+    let folder = Folder::with([("a", "id,name\n1,a")]);
+    load(&folder, "", "format=csv").unwrap();
+    folder.write("b", "key,label\n1,foo\n2,name\n3,bar");
+    assert_stops(load(&folder, "", "format=csv"), "add one to 'schemaHints'");
+}
+
+#[test]
+fn only_the_partition_columns_that_are_named_come_from_folders() {
+    let folder = Folder::with([("id=7/day=3/a.json", r#"{"id":1}"#)]);
+    let rows = folder.read("read_files", "", "partitionColumns=day recursiveFileLookup=true");
+    assert_eq!(tidy(rows.unwrap()), ["{id:1,day:3}"]);
+}
+
+#[test]
+fn a_hint_settles_parquet_files_that_differ_in_a_type() {
+    let folder =
+        Folder::with([("a", file("id INT", r#"{"id":1}"#)), ("b", file("id BIGINT", r#"{"id":2}"#))]);
+    assert_eq!(load(&folder, "", "format=parquet schemaHints=id~BIGINT").unwrap(), ["{id:1}", "{id:2}"]);
 }
 
 #[test]
@@ -183,19 +235,19 @@ fn metadata_is_there_by_name_and_is_no_part_of_a_star() {
 }
 
 #[test]
-fn no_operator_carries_metadata_that_the_query_does_not_name() {
+fn no_state_holds_metadata_that_the_query_does_not_name() {
     let folder = Folder::with([("a", "")]);
     let rows = folder.load(Session::read_stream, "csv", "k INT, ts TIMESTAMP", "").unwrap();
     let rows = rows.with_watermark("ts", "1 second").unwrap();
     let (session, twin) = (rows.session(), rows.alias("twin").unwrap());
     rows.create_or_replace_temp_view("t");
     for frame in [
-        rows.drop_duplicates_within_watermark(["k"]).unwrap().limit(1).unwrap(),
+        rows.drop_duplicates_within_watermark(["k"]).unwrap(),
         rows.join_using(&twin, ["k"], tailrace_sql::JoinType::Inner).unwrap(),
         rows.union(&twin).unwrap().distinct().unwrap(),
         session.sql("SELECT count(*) FROM t GROUP BY k, session_window(ts, '1 second')").unwrap(),
     ] {
         let plan = frame.explain().unwrap();
-        assert!(plan.contains("Scan") && !plan.contains("_metadata"), "{plan}");
+        assert!(!plan.split_once("Operators in").unwrap().1.contains("_metadata"), "{plan}");
     }
 }

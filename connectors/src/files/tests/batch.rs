@@ -73,7 +73,7 @@ fn mistakes_are_refused_with_the_remedy() {
     folder.at("*.json").assert_fails("json", "v INT", "", "no file matches");
     folder.assert_fails("csv", "", "", "give the schema");
     folder.assert_fails("csv", "v INT", "haeder=true", "did you mean 'header'?");
-    folder.assert_fails("json", "v INT", "cleanSource=delete", "'cleanSource' is not supported");
+    folder.assert_fails("json", "v INT", "fileNameOnly=true", "'fileNameOnly' is not supported");
     folder.assert_fails("json", "v INT", "mode=strict", "PERMISSIVE, DROPMALFORMED or FAILFAST");
     folder.assert_fails("csv", "v ARRAY<INT>", "", "CSV cannot hold `v`");
     folder.assert_fails("json", "v INT, V INT", "", "two columns named `v`");

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use tailrace_engine::{DataFrame, Session, Trigger};
+
 use super::Folder;
 use super::parquet::file;
 
@@ -86,6 +88,28 @@ fn files_are_cleaned_away_only_once_their_batch_is_done() {
     let inside = format!("cleanSource=archive sourceArchiveDir={}/k=old", folder.path());
     folder.assert_fails("csv", "v INT", &inside, "would be read again");
     folder.assert_fails("csv", "v INT", "cleanSource=archive", "set both");
+}
+
+#[test]
+fn no_file_is_cleaned_away_that_may_still_be_needed() {
+    let folder = Folder::with([("a", "1")]);
+    folder.assert_fails("csv", "v INT", "cleanSource=delete ignoreCorruptFiles=true", "deleted unread");
+    let start = |rows: &DataFrame, name| {
+        let writer = rows.write_stream().format("csv").trigger(Trigger::AvailableNow);
+        let checkpoint = folder.at(&format!("../checkpoint-{name}")).path;
+        writer
+            .checkpoint_location(checkpoint)
+            .start(folder.at(&format!("../lake/{name}")).path())?
+            .await_termination()
+    };
+    let cleaned = folder.load(Session::read_stream, "csv", "v INT", "cleanSource=delete").unwrap();
+    let error = start(&cleaned.union(&cleaned).unwrap(), "twice").unwrap_err().to_string();
+    assert!(error.contains("twice, and one reader could clean away"), "{error}");
+
+    start(&cleaned, "out").unwrap();
+    let lake = folder.at("../lake/*");
+    assert_eq!(batches(&lake, "csv", "cleanSource=delete"), ["1"]);
+    assert_eq!(lake.read("csv", "v INT", "").unwrap(), [r#"{"v":1}"#]);
 }
 
 #[test]
