@@ -67,4 +67,5 @@ class Setup:
 
 
 def medians(runs: list[Figures]) -> Figures:
-    return {name: statistics.median_low(run[name] for run in runs) for name in runs[0]}
+    """A run may lack a figure: a process that ends at once has no peak of memory."""
+    return {name: statistics.median_low(run[name] for run in runs if name in run) for name in runs[0]}

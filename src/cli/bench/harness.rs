@@ -10,7 +10,7 @@ use super::digest::Digest;
 use super::figures::Figures;
 use super::generate::Generator;
 use super::print::Printer;
-use super::trial::{Feed, Table, Trial};
+use super::trial::{Feed, Resources, Table, Trial};
 use super::workload::Workload;
 use super::{BenchArgs, Stop, cannot_write};
 
@@ -114,9 +114,8 @@ impl<'a> Harness<'a> {
 
     fn repeat(&self, series: &mut Series<'_>) -> Result<()> {
         let Case { workload, threads, feed, once } = series.case;
-        let mut settings = vec![format!("--conf=tailrace.threads={threads}")];
-        settings.extend(self.args.state_memory.map(|bytes| format!("--state-memory={bytes}")));
-        let trial = Trial::new(workload, &series.tables, feed, &self.data, &settings, self.stop.clone())?;
+        let resources = Resources { threads, state_memory: self.args.state_memory };
+        let trial = Trial::new(workload, &series.tables, feed, &self.data, resources, self.stop.clone())?;
         series.figures.push(once(&trial)?.with("checkpointBytes", trial.checkpoint_bytes()? as f64));
         series.output = check(&trial, workload, &series.expected)?;
         Ok(())
@@ -127,6 +126,7 @@ impl<'a> Harness<'a> {
             "scale": self.args.scale.0,
             "seed": self.args.seed,
             "threads": case.threads,
+            "stateMemory": self.args.state_memory,
             "repeats": self.args.repeats,
             "tables": Value::from_iter(tables.iter().map(Table::json)),
             "query": case.workload.query,

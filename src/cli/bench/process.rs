@@ -1,6 +1,7 @@
 //! A running `tailrace stream --json`, watched from outside, so that its time and memory are its own alone.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::panic::resume_unwind;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::thread::{self, JoinHandle};
@@ -89,6 +90,18 @@ impl Process {
         });
         let run = Run { began, elapsed: Duration::ZERO, batches: Vec::new(), peak_memory_bytes: None };
         Ok(Self { child, reports, messages, stop, run })
+    }
+
+    /// The same, but storage's own threads cannot use a further core either, where the system can see to that.
+    pub(super) fn start_on_one_core(command: &mut Command, stop: Stop) -> Result<Self> {
+        // A process inherits the cores of the thread that starts it.
+        let confined = || {
+            core_affinity::get_core_ids()
+                .and_then(|mut cores| cores.pop())
+                .map(core_affinity::set_for_current);
+            Self::start(command, stop)
+        };
+        thread::scope(|scope| scope.spawn(confined).join()).unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Waits until it has committed this many rows of input.

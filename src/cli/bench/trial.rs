@@ -49,13 +49,19 @@ pub(super) enum Feed {
     Live,
 }
 
+/// What each process of a trial may use.
+#[derive(Clone, Copy)]
+pub(super) struct Resources {
+    pub(super) threads: usize,
+    pub(super) state_memory: Option<u64>,
+}
+
 pub(super) struct Trial<'a> {
     workload: &'a Workload,
     tables: &'a [Table<'a>],
     scratch: TempDir,
     script: String,
-    /// Arguments of `tailrace stream`.
-    settings: &'a [String],
+    resources: Resources,
     stop: Stop,
 }
 
@@ -66,7 +72,7 @@ impl<'a> Trial<'a> {
         tables: &'a [Table<'a>],
         feed: Feed,
         data: &Path,
-        settings: &'a [String],
+        resources: Resources,
         stop: Stop,
     ) -> Result<Self> {
         let scratch =
@@ -81,7 +87,7 @@ impl<'a> Trial<'a> {
                 &table.declaration(if feed == Feed::Live { "" } else { "OPTIONS (maxFilesPerTrigger '1')" });
         }
         script += &workload.query;
-        Ok(Self { workload, tables, scratch, script, settings, stop })
+        Ok(Self { workload, tables, scratch, script, resources, stop })
     }
 
     /// Makes the files with these numbers appear, each whole and at once.
@@ -142,9 +148,10 @@ impl<'a> Trial<'a> {
         let sink = self.workload.sink;
         command.current_dir(&self.scratch).args(["stream", "--json", "--checkpoint", "checkpoint"]);
         command.args(["--path", "output", "--format", sink.format()]).args(sink.arguments());
-        Process::start(
-            command.args(["-e", &self.script]).args(self.settings).args(trigger),
-            self.stop.clone(),
-        )
+        let Resources { threads, state_memory } = self.resources;
+        command.args(["-e", &self.script, &format!("--conf=tailrace.threads={threads}")]).args(trigger);
+        command.args(state_memory.map(|bytes| format!("--state-memory={bytes}")));
+        let start = if threads == 1 { Process::start_on_one_core } else { Process::start };
+        start(&mut command, self.stop.clone())
     }
 }

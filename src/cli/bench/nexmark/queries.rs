@@ -35,7 +35,7 @@ pub(in crate::cli::bench) fn benchmarks(scale: Scale) -> Vec<Benchmark> {
         (
             "Average of a seller's last ten winning prices",
             Err(
-                "it needs OVER, or an aggregate with no window after another aggregate, and a stream allows neither",
+                "in SQL it needs OVER, or an aggregate with no window after another, and a stream allows neither",
             ),
         ),
         ("Highest bid", Ok(highest_bids(scale))),
