@@ -117,3 +117,17 @@ fn running_totals() {
     }
     .check();
 }
+
+#[test]
+fn aircraft_shifts() {
+    Job {
+        name: "aircraft_shifts",
+        sql: "SELECT tailnum, session_window.start AS began, session_window.end AS ended, count(*) AS legs
+              FROM STREAM flights WATERMARK scheduled DELAY OF INTERVAL 1 HOUR WHERE tailnum IS NOT NULL
+              GROUP BY session_window(scheduled, '8 hours'), tailnum",
+        output_mode: "append",
+        files: 20,
+        rows_per_file: 500,
+    }
+    .check();
+}

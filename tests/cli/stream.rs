@@ -83,6 +83,21 @@ fn a_declared_table_can_be_the_sink() {
 }
 
 #[test]
+fn state_that_can_only_grow_gets_a_warning_at_start() {
+    let warns = |query: &str| {
+        let scratch = with_visits("a,1\n");
+        scratch.write("job.sql", format!("{VISITS}; {query}"));
+        let run = drain(&scratch, &["--format", "console", "--output-mode", "update"]).succeeded();
+        run.stderr.contains("can only grow")
+    };
+    assert!(warns("SELECT page, count(*) FROM STREAM visits GROUP BY page"));
+    assert!(!warns(
+        "SELECT count(*) FROM STREAM visits WATERMARK timestamp_seconds(n) AS ts DELAY OF INTERVAL 1 SECOND \
+         GROUP BY window(ts, '1 minute')"
+    ));
+}
+
+#[test]
 fn the_last_statement_must_be_a_streaming_query() {
     let scratch = with_visits("a,1\n");
     for script in [VISITS, &format!("{VISITS}; SELECT * FROM visits")] {

@@ -66,7 +66,10 @@ impl Model {
             let present = Vec::from_iter(values.iter().flatten().copied());
             let total = present.iter().copied().reduce(|a, b| a + b);
             let all = Some(&present).filter(|_| shape.collects);
-            json!({"e": end, "k": key, "n": values.len(), "total": total, "hi": present.iter().max(), "vs": all})
+            json!({
+                "e": end, "k": key, "n": values.len(), "total": total, "hi": present.iter().max(), "vs": all,
+                "millionths": total.map(|total| total * 100_000),
+            })
         });
         let output = output.collect();
         self.groups.retain(|group, _| complete || group.0 > self.watermark);
@@ -125,8 +128,10 @@ proptest! {
         session.register_table("input", Arc::new(input.clone())).unwrap();
         session.set("spark.sql.streaming.stateStore.minDeltasForSnapshot", 3).unwrap();
         let list = if collects { "collect_list(v)" } else { "NULL" };
+        // The order of a float sum is free, so it is compared to six places.
         let frame = session.sql(&format!(
-            "SELECT CAST(window.end AS BIGINT) AS e, k, count(*) AS n, sum(v) AS total, max(v) AS hi, {list} AS vs \
+            "SELECT CAST(window.end AS BIGINT) AS e, k, count(*) AS n, sum(v) AS total, max(v) AS hi, {list} AS vs, \
+             CAST(round(sum(v * 0.1D) * 1e6) AS BIGINT) AS millionths \
              FROM STREAM input WATERMARK timestamp_seconds(t) AS ts DELAY OF INTERVAL {delay} SECONDS \
              GROUP BY window(ts, '{duration} seconds', '{slide} seconds'), k"
         )).unwrap();

@@ -187,10 +187,7 @@ fn for_each_case(topic: &str, check: fn(&Value)) {
 }
 
 fn gives_sparks_batches(case: &Value) {
-    // A running query could see one of a round's files before the other.
-    if items(&case["rounds"]).iter().all(|round| entries(&round["add"]).count() <= 1) {
-        Case::new(case).run(Way::Unbroken);
-    }
+    Case::new(case).run(Way::Unbroken);
     Case::new(case).run(Way::Restarted);
     Case::new(case).run(Way::RestartedWithNoMemory);
 }

@@ -109,7 +109,8 @@ impl Relation {
         }
         if right.0.streaming {
             return Err(Error::analysis(
-                "a stream cannot be the right side of EXCEPT, since any row may yet arrive",
+                "a stream cannot be the right side of EXCEPT, since any row may yet arrive; use a left join of two \
+                 watermarked streams, and keep the rows whose right side is null",
             ));
         }
         let types = self.common_types(std::slice::from_ref(right))?;

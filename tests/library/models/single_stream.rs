@@ -1,6 +1,6 @@
-//! Sessions, deduplication, `LIMIT`, and a window over a window.
+//! Sessions, deduplication, `LIMIT`, and a window over a window or over a deduplication.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 use serde_json::json;
@@ -135,6 +135,25 @@ proptest! {
             let output = Vec::from_iter(rows.iter().take(left).map(|row| json!({"id": row.id})));
             left -= output.len();
             output
+        })?;
+    }
+
+    #[test]
+    fn a_window_over_a_deduplication(delay in 0..15_i64, script in scripts(1)) {
+        let query = Query::new(1, delay);
+        query.sql("SELECT * FROM a").drop_duplicates(["k", "ts"]).unwrap().create_or_replace_temp_view("firsts");
+        let frame = query.sql(
+            "SELECT CAST(window.end AS BIGINT) AS e, sum(id) AS total FROM firsts GROUP BY window(ts, '5 seconds')",
+        );
+        let (mut seen, mut totals) = (BTreeSet::new(), BTreeMap::<_, i64>::new());
+        query.check(&frame, &script, |rows, watermarks| {
+            for row in rows {
+                if let Some(time) = row.time.filter(|&time| time > watermarks.late && seen.insert((row.key, time))) {
+                    *totals.entry(window_end(time, 5)).or_default() += row.id;
+                }
+            }
+            let closed = totals.extract_if(.., |end, _| *end <= watermarks.current);
+            closed.map(|(end, total)| json!({"e": end, "total": total})).collect()
         })?;
     }
 
