@@ -1,16 +1,18 @@
 # `make demo` streams a year of flights into a Delta table. `make test` runs every test, `make lint` every check.
+# `make interop` exchanges Delta tables and Kafka records with Spark itself.
 # `make soak` runs the whole fault sweep, a long simulation and a thousand real kills, in a release build.
 
 # Builds and Python tools live outside the checkout, so that a fresh clone reuses them.
 CACHE := $(HOME)/.cache/tailrace
 export CARGO_TARGET_DIR ?= $(CACHE)/target
 VENV ?= $(CACHE)/venv
+SPARK := $(CACHE)/spark
 export TAILRACE_TEST_PYTHON := $(VENV)/bin/python
 
 TAILRACE := $(CARGO_TARGET_DIR)/debug/tailrace
 PYTHON_FILES = $(shell git ls-files '*.py')
 
-.PHONY: demo test soak lint build compilers python-tools
+.PHONY: demo test soak lint build compilers python-tools servers interop
 
 demo: build
 	rm -rf demo && mkdir -p demo/flights
@@ -25,12 +27,19 @@ demo: build
 build: compilers
 	cargo build --workspace --locked --bins --examples
 
-test: compilers python-tools
+test: compilers python-tools servers
 	@[ "$$(uname)" != Linux ] || scripts/require strace
 	cargo test --workspace --locked
 
 soak: compilers
 	cargo test --workspace --locked --release --test integration -- --ignored --nocapture --test-threads 1 soak_
+
+interop: build python-tools servers
+	test -x "$(SPARK)/bin/python" || python3 -m venv "$(SPARK)"
+	"$(SPARK)/bin/pip" install --quiet --disable-pip-version-check --requirement tests/interop/requirements.txt
+	"$(SPARK)/bin/python" tests/interop/exchange.py "$(TAILRACE)"
+	"$(SPARK)/bin/python" tests/interop/record_delta.py "$(CACHE)/spark-tables"
+	TAILRACE_TEST_DELTA_TABLES="$(CACHE)/spark-tables" cargo test --workspace --locked --test integration delta::spark
 
 lint: compilers python-tools
 	cargo fmt --all --check
@@ -41,7 +50,12 @@ lint: compilers python-tools
 	"$(VENV)/bin/mypy" --cache-dir "$(CACHE)/mypy" $(PYTHON_FILES)
 
 compilers:
-	@scripts/require cargo g++ libclang-dev
+	@scripts/require cargo g++ libclang-dev perl
+
+# A Kafka broker and an S3 server. The tests start them, on loopback.
+servers:
+	@scripts/require python3 default-jre-headless maven openssl
+	@python3 tests/services/services.py install
 
 # The copy of the requirements records what the environment was made from.
 python-tools:

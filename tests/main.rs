@@ -4,6 +4,7 @@
 
 mod cli;
 mod library;
+mod services;
 
 /// As in the binary. With the system's, the sweep spends a fifth of its time allocating.
 #[global_allocator]

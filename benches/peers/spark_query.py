@@ -16,12 +16,22 @@ STATE = "org.apache.spark.sql.execution.streaming.state."
 STORES = {"rocksdb": STATE + "RocksDBStateStoreProvider", "heap": STATE + "HDFSBackedStateStoreProvider"}
 FILE_MANAGER = "org.apache.spark.sql.execution.streaming.checkpointing.FileSystemBasedCheckpointFileManager"
 WAREHOUSE = TemporaryDirectory()
+TUNING: dict[str, bool | float | int | str | None] = {
+    "spark.driver.memory": "8g",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    # Otherwise a batch of more than 32 files starts a job to list them.
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": 1_000_000,
+    # On a local disk the default one starts several processes for each file that it writes.
+    "spark.sql.streaming.checkpointFileManagerClass": FILE_MANAGER,
+    "spark.sql.streaming.numRecentProgressUpdates": 1_000_000,
+    "spark.sql.streaming.stateStore.rocksdb.changelogCheckpointing.enabled": True,
+    "spark.sql.streaming.stateStore.rocksdb.trackTotalNumberOfRows": False,
+}
 
 
 @cache
 def session(threads: int) -> SparkSession:
     settings: dict[str, bool | float | int | str | None] = {
-        "spark.driver.memory": "8g",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": False,
@@ -29,16 +39,8 @@ def session(threads: int) -> SparkSession:
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": threads,
         "spark.sql.warehouse.dir": WAREHOUSE.name,
-        "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
-        # Otherwise a batch of more than 32 files starts a job to list them.
-        "spark.sql.sources.parallelPartitionDiscovery.threshold": 1_000_000,
-        # On a local disk the default one starts several processes for each file that it writes.
-        "spark.sql.streaming.checkpointFileManagerClass": FILE_MANAGER,
-        "spark.sql.streaming.numRecentProgressUpdates": 1_000_000,
-        "spark.sql.streaming.stateStore.rocksdb.changelogCheckpointing.enabled": True,
-        "spark.sql.streaming.stateStore.rocksdb.trackTotalNumberOfRows": False,
     }
-    spark = SparkSession.builder.master(f"local[{threads}]").config(map=settings).getOrCreate()
+    spark = SparkSession.builder.master(f"local[{threads}]").config(map=settings | TUNING).getOrCreate()
     spark.sparkContext.setLogLevel("ERROR")
     return spark
 

@@ -77,6 +77,7 @@ pub(crate) struct Replay {
 impl Checkpoint {
     /// Opens or creates the checkpoint at `root`, and shuts out every earlier run.
     pub fn open(root: &Location, settings: Settings) -> Result<Self> {
+        root.require_conditional_writes()?;
         let lock = FolderLock::take(root)?;
         let folders = Folders::below(root)?;
         let query_id = identify(root, &folders, settings.new_query_id)?;
@@ -91,11 +92,14 @@ impl Checkpoint {
         }
         root.settle(&|_| true)?;
 
-        let cache = match root.local_path() {
+        let caches = match root.local_path() {
             // Beside the checkpoint, since the system's temporary folder may be in memory.
-            Some(folder) => take_over_cache(&folder.join(CACHE_FOLDER), fence.epoch()),
-            None => std::env::temp_dir().join(format!("tailrace-{}", settings.run_id)),
+            Some(folder) => folder.join(CACHE_FOLDER),
+            // Copies of a checkpoint share their query's id.
+            None => std::env::temp_dir()
+                .join(format!("tailrace-{query_id}-{:08x}", crc32fast::hash(root.to_string().as_bytes()))),
         };
+        let cache = take_over_cache(&caches, fence.epoch());
         let state =
             StateStore::new(cache, folders.changes.clone(), fence.epoch(), settings.state_memory_bytes)?;
         Ok(Self {

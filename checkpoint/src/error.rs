@@ -16,6 +16,15 @@ pub enum Error {
     #[error("cannot use '{text}' as a path: {reason}")]
     InvalidLocation { text: String, reason: String },
 
+    #[error("cannot use the setting '{name}'; {remedy}")]
+    InvalidSetting { name: String, remedy: String },
+
+    #[error(
+        "the store of {location} lacks conditional writes, without which two runs could both commit a batch: \
+         {problem}; use a store that honours If-None-Match, or a local folder"
+    )]
+    NoConditionalWrites { location: String, problem: String },
+
     #[error("{location} does not exist; check the path")]
     NotFound { location: String },
 
@@ -92,6 +101,7 @@ fn explain(error: &(dyn StdError + 'static)) -> String {
             "a file is in the way of a folder; move it, or choose another path"
         }
         io::ErrorKind::NotFound => "check the path",
+        io::ErrorKind::ConnectionRefused => "check the store's endpoint",
         _ => "run again once that is mended",
     };
     format!("{cause}; {remedy}")

@@ -7,6 +7,7 @@ mod data_files;
 mod delta;
 mod file_sink;
 mod files;
+mod kafka;
 mod memory;
 mod rate;
 #[cfg(test)]
@@ -22,11 +23,13 @@ use tailrace_engine::{Error, Result};
 /// Every built-in format, by name, for one session to register.
 pub fn formats() -> Vec<(&'static str, Arc<dyn Format>)> {
     vec![
+        ("avro", Arc::new(FileFormat::Avro)),
         ("cloudfiles", Arc::new(AutoLoader::CloudFiles)),
         ("console", Arc::new(console::ConsoleFormat)),
         ("csv", Arc::new(FileFormat::Csv)),
         ("delta", Arc::new(delta::DeltaFormat)),
         ("json", Arc::new(FileFormat::Json)),
+        ("kafka", Arc::new(kafka::KafkaFormat)),
         ("memory", Arc::new(memory::MemoryFormat::default())),
         ("parquet", Arc::new(FileFormat::Parquet)),
         ("rate", Arc::new(rate::RateFormat)),
@@ -49,4 +52,20 @@ fn refuse_storage_settings(request: &SinkRequest<'_>) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+/// Reads a time as Spark's settings spell it, such as `30s` or `5min`.
+fn parse_micros(text: &str, default_unit: &str) -> Option<i64> {
+    let text = text.trim().to_lowercase();
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let micros = match if unit.is_empty() { default_unit } else { unit } {
+        "us" => 1,
+        "ms" => 1000,
+        "s" => 1_000_000,
+        "m" | "min" => 60_000_000,
+        "h" => 3_600_000_000,
+        "d" => 86_400_000_000,
+        _ => return None,
+    };
+    number.parse::<i64>().ok()?.checked_mul(micros)
 }

@@ -106,6 +106,7 @@ impl From<tailrace_checkpoint::Error> for Error {
         use tailrace_checkpoint::Error as From;
         let kind = match error {
             From::InvalidLocation { .. }
+            | From::InvalidSetting { .. }
             | From::InvalidFault { .. }
             | From::NotACheckpoint { .. }
             | From::NothingCommitted { .. }

@@ -100,6 +100,16 @@ pub fn from_json(text: impl Into<Column>, schema: &str) -> Column {
     call("from_json", [text.into(), lit(schema)])
 }
 
+/// Decodes Avro's binary encoding of the type that the JSON `schema` describes. A damaged value fails the query.
+pub fn from_avro(bytes: impl Into<Column>, schema: &str) -> Column {
+    call("from_avro", [bytes.into(), lit(schema)])
+}
+
+/// A value in Avro's binary encoding of the type that the JSON `schema` describes.
+pub fn to_avro(value: impl Into<Column>, schema: &str) -> Column {
+    call("to_avro", [value.into(), lit(schema)])
+}
+
 macro_rules! builders {
     ($($(#[$doc:meta])* $name:ident($($argument:ident),*);)*) => {$(
         $(#[$doc])*

@@ -131,7 +131,7 @@ pub(super) struct QueryArgs {
     #[command(flatten)]
     pub(super) script: Script,
 
-    /// The sink: delta, parquet, json, csv, text or console
+    /// The sink: delta, parquet, json, csv, text, kafka or console
     #[arg(long, group = "sink")]
     pub(super) format: Option<String>,
 

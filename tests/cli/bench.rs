@@ -154,12 +154,19 @@ fn threads_are_compared_also_on_one_file() {
 }
 
 #[test]
-fn growth_compares_rows_batches_and_keys() {
+fn growth_compares_rows_batches_keys_and_files() {
     let lines = measure("growth --scale 0.0002");
-    let names = ["growth/rows:1x", "growth/rows:10x", "growth/batches", "growth/keys:1x", "growth/keys:100x"];
+    let names = [
+        "growth/rows:1x",
+        "growth/rows:10x",
+        "growth/batches",
+        "growth/keys:1x",
+        "growth/keys:100x",
+        "growth/files",
+    ];
     assert_eq!(column(&lines, "name"), json!(names));
-    assert_eq!(column(&lines, "rows"), json!([800, 8000, 1000, 30, 2010]));
-    assert_eq!(column(&lines[3..], "stateRows"), json!([20, 2000]));
+    assert_eq!(column(&lines, "rows"), json!([800, 8000, 1000, 30, 2010, 35]));
+    assert_eq!(column(&lines[3..5], "stateRows"), json!([20, 2000]));
     assert_ratio(number(&lines[1], "timeRatio"), number(&lines[1], "seconds"), number(&lines[0], "seconds"));
     assert_ratio(
         number(&lines[2], "meanRatio"),
@@ -170,6 +177,11 @@ fn growth_compares_rows_batches_and_keys() {
         number(&lines[4], "p50Ratio"),
         number(&lines[4], "touchP50Ms"),
         number(&lines[3], "touchP50Ms"),
+    );
+    assert_ratio(
+        number(&lines[5], "p50Ratio"),
+        number(&lines[5], "lateP50Ms"),
+        number(&lines[5], "listingP50Ms"),
     );
 }
 

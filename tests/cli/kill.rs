@@ -70,14 +70,14 @@ fn finish_despite_kills(sink: &[&str]) -> Scratch {
 
 /// Times what it sees, so that its kills fall all over a batch on a machine of any speed.
 #[derive(Default)]
-struct Killer {
+pub(super) struct Killer {
     first_batch: Duration,
     later_batch: Duration,
 }
 
 impl Killer {
     /// Lets `batches` finish, and kills the process at `moment`, from 0 to 1, of the next.
-    fn run_and_kill(&mut self, scratch: &Scratch, args: &[&str], batches: u64, moment: f64) {
+    pub(super) fn run_and_kill(&mut self, scratch: &Scratch, args: &[&str], batches: u64, moment: f64) {
         let mut child = scratch.command(args).stdout(Stdio::piped()).spawn().unwrap();
         let (lines, (finished, progress)) =
             (BufReader::new(child.stdout.take().unwrap()).lines(), mpsc::channel());

@@ -5,6 +5,7 @@ mod bench;
 mod checkpoint;
 mod flights;
 mod kill;
+mod medallion;
 mod readme;
 mod sql;
 mod stream;

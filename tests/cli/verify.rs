@@ -66,7 +66,7 @@ fn it_refuses_what_it_cannot_judge() {
     verify(&scratch, WINDOWS, "--format console").failed(1, &["no path"]);
     verify(&scratch, WINDOWS, "--format delta --faults boom").failed(2, &["crash-before"]);
     verify(&scratch, WINDOWS, "--format delta --path in").failed(1, &["reads"]);
-    verify(&scratch, WINDOWS, "--format delta --path s3://bucket/out").failed(1, &["'s3' storage"]);
+    verify(&scratch, WINDOWS, "--format delta --path s3://bucket/out").failed(1, &["local disk only"]);
     verify(&scratch, WINDOWS, "--format delta --replay=").failed(1, &["empty"]);
     let rate = "CREATE TABLE r USING rate; SELECT * FROM STREAM r";
     verify(&scratch, rate, "--format delta --path out").failed(1, &["read 0 rows"]);

@@ -10,9 +10,9 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from delta import configure_spark_with_delta_pip
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import DataFrame, SparkSession
+from spark_session import start_spark
 
 FEED = "'delta.enableChangeDataFeed' = 'true'"
 VECTORS = "'delta.enableDeletionVectors' = 'true'"
@@ -80,25 +80,6 @@ STREAMS: list[tuple[str, dict[str, str]]] = [
     ("mapped_by_name", {"startingVersion": "7"}),
     ("mapped_by_name", {"readChangeFeed": "true"}),
 ]
-
-
-def start_spark(warehouse: str) -> SparkSession:
-    settings: dict[str, bool | float | int | str | None] = {
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.host": "127.0.0.1",
-        "spark.ui.enabled": False,
-        "spark.ui.showConsoleProgress": False,
-        "spark.sql.session.timeZone": "UTC",
-        "spark.sql.shuffle.partitions": 1,
-        "spark.sql.warehouse.dir": warehouse,
-        "spark.databricks.delta.snapshotPartitions": 1,
-        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
-        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
-    }
-    builder = SparkSession.builder.master("local[1]").config(map=settings)
-    spark: SparkSession = configure_spark_with_delta_pip(builder).getOrCreate()
-    spark.sparkContext.setLogLevel("OFF")
-    return spark
 
 
 def stream(spark: SparkSession, table: Path, options: dict[str, str]) -> dict[str, object]:

@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use tailrace::{BatchId, ErrorKind};
+use tailrace::{BatchId, Error, ErrorKind, Session, StreamWriter};
 
 use super::damage::LONG_CHANGELOG;
+use super::delta::{copy_fixture, ids_of};
 use super::job::{ALL_FILES, DEDUPLICATION, Files, Job, Query, STATEFUL, Stop};
 use super::support::{Recorder, files_below, unordered};
 
@@ -75,6 +76,13 @@ fn sink_job(format: &'static str) -> Job {
     Job { has_rejects_table: true, ..Job::new(DEDUPLICATION, format) }
 }
 
+/// A stream of one of Spark's tables as it was at `version`, a file to a batch, in the folder of a job.
+fn delta_stream(job: &Job, version: u64) -> StreamWriter {
+    copy_fixture("rewritten", version, &job.scratch.path("table"));
+    let reader = Session::new().unwrap().read_stream().format("delta").option("maxFilesPerTrigger", 1);
+    job.scratch.drain(&reader.load(job.scratch.path("table")).unwrap())
+}
+
 /// The rows that a run writes, from this batch on.
 fn rows_from(job: &Job, first: usize) -> Vec<String> {
     let batches = Recorder::run(job.writer(&job.store()).unwrap()).unwrap().into_iter();
@@ -106,6 +114,26 @@ fn write_missing_fixtures() {
         job.land(0..1);
         job.run_until(Stop::Unpublished(0));
         save(&job, &format!("{}_sink", job.format));
+    }
+    let job = sink_job("delta");
+    let first_only = |_, batch| if batch == BatchId(0) { Ok(()) } else { Err(Error::external("halt")) };
+    delta_stream(&job, 1).foreach_batch(first_only).start(None).unwrap().await_termination().unwrap_err();
+    save(&job, "delta_source");
+}
+
+/// Its second batch, in the middle of the first snapshot, is planned and not committed.
+#[test]
+fn the_delta_source_resumes_from_its_fixtures() {
+    let ids = |job: &Job| {
+        Vec::from_iter(Recorder::run(delta_stream(job, 2)).unwrap().iter().map(|it| ids_of(&it.1)))
+    };
+    let unbroken = sink_job("delta");
+    let expected = ids(&unbroken);
+    assert_eq!(expected.len(), 4);
+    for fixture in fixtures_of("delta_source") {
+        let job = sink_job("delta");
+        load(&job, &fixture);
+        assert_eq!(ids(&job), expected[1..], "{fixture:?}");
     }
 }
 

@@ -1,4 +1,5 @@
 mod aggregate_model;
+mod buckets;
 mod changed_query;
 mod conformance;
 mod connectors;
@@ -12,6 +13,7 @@ mod fencing;
 mod formats;
 mod guards;
 mod job;
+mod kafka;
 mod models;
 mod pitfalls;
 mod query;

@@ -3,21 +3,30 @@
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, io};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use tokio::runtime::Handle;
 use url::Url;
+use uuid::Uuid;
 
+use super::buckets::Bucket;
+use super::volumes::Volume;
 use super::{Background, FileWriter, Storage};
 use crate::{Error, Result};
+
+/// How much of a file is held while it is copied to another volume.
+const COPY_BYTES: u64 = 8 << 20;
 
 /// A file or folder, which need not exist. A write is atomic, and durable once it returns.
 #[derive(Clone)]
 pub struct Location {
     storage: Storage,
+    volume: Arc<Volume>,
     path: Path,
 }
 
@@ -51,8 +60,8 @@ pub struct Listing {
 }
 
 impl Location {
-    pub(super) fn new(storage: Storage, path: Path) -> Self {
-        Self { storage, path }
+    pub(super) fn new(storage: Storage, volume: Arc<Volume>, path: Path) -> Self {
+        Self { storage, volume, path }
     }
 
     /// The location at `relative` below this one. The text is taken as it is, with `/` between folders.
@@ -71,7 +80,8 @@ impl Location {
 
     /// The path from `folder` down to here, if this lies below it.
     pub fn relative_to(&self, folder: &Self) -> Option<&str> {
-        let rest = self.path.as_ref().strip_prefix(folder.path.as_ref())?;
+        let rest =
+            self.path.as_ref().strip_prefix(folder.path.as_ref()).filter(|_| self.is_beside(folder))?;
         if folder.path.as_ref().is_empty() { Some(rest) } else { rest.strip_prefix('/') }
     }
 
@@ -82,33 +92,42 @@ impl Location {
 
     /// The object store that holds it and its path there, for libraries that do their own I/O.
     pub fn in_store(&self) -> (&Arc<dyn ObjectStore>, &Path) {
-        (&self.storage.store, &self.path)
+        (&self.volume.store, &self.path)
     }
 
     /// Its URL.
     pub fn url(&self) -> Result<Url> {
-        Url::from_file_path(self.to_string())
-            .map_err(|()| Error::InvalidLocation { text: self.to_string(), reason: "it has no URL".into() })
+        let url = match &self.volume.bucket {
+            None => Url::from_file_path(self.to_string()).ok(),
+            Some(bucket) => Url::parse(&format!("{}/", bucket.url())).ok().and_then(|mut url| {
+                url.path_segments_mut().ok()?.pop_if_empty().extend(self.path.parts());
+                Some(url)
+            }),
+        };
+        url.ok_or_else(|| Error::InvalidLocation { text: self.to_string(), reason: "it has no URL".into() })
     }
 
     /// Its path, if it is on the local file system.
     pub fn local_path(&self) -> Option<PathBuf> {
-        Some(PathBuf::from(self.to_string()))
+        self.is_local().then(|| PathBuf::from(self.to_string()))
     }
 
     /// The whole file.
     pub fn read(&self) -> Result<Bytes> {
-        self.run("read", async { self.storage.store.get(&self.path).await?.bytes().await })
+        self.run("read", async { self.volume.store.get(&self.path).await?.bytes().await })
     }
 
     /// Part of the file. A range that reaches past the end is cut short.
     pub fn read_range(&self, range: Range<u64>) -> Result<Bytes> {
-        self.run("read", self.storage.store.get_range(&self.path, range))
+        self.run("read", self.volume.store.get_range(&self.path, range))
     }
 
     /// The file's size and time, or `None` if there is no file here.
     pub fn info(&self) -> Result<Option<FileInfo>> {
-        match self.run("read", self.storage.store.head(&self.path)) {
+        if self.path.as_ref().is_empty() {
+            return Ok(None);
+        }
+        match self.run("read", self.volume.store.head(&self.path)) {
             Ok(meta) => Ok(Some(self.describe(meta))),
             Err(Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(error),
@@ -117,9 +136,9 @@ impl Location {
 
     /// What lies directly in the folder. A missing folder is empty.
     pub fn list(&self) -> Result<Listing> {
-        let found = self.run("list", self.storage.store.list_with_delimiter(Some(&self.path)))?;
+        let found = self.run("list", self.volume.store.list_with_delimiter(Some(&self.path)))?;
         Ok(Listing {
-            files: found.objects.into_iter().map(|meta| self.describe(meta)).collect(),
+            files: self.describe_all(found.objects),
             folders: found.common_prefixes.into_iter().map(|path| self.at(path)).collect(),
         })
     }
@@ -127,8 +146,8 @@ impl Location {
     /// Every file below the folder, at any depth, in no particular order.
     pub fn list_all(&self) -> Result<Vec<FileInfo>> {
         let found: Vec<_> =
-            self.run("list", async { self.storage.store.list(Some(&self.path)).try_collect().await })?;
-        Ok(found.into_iter().map(|meta| self.describe(meta)).collect())
+            self.run("list", async { self.volume.store.list(Some(&self.path)).try_collect().await })?;
+        Ok(self.describe_all(found))
     }
 
     /// Writes the file, replacing any that is there.
@@ -162,19 +181,51 @@ impl Location {
 
     /// Deletes the file, if there is one.
     pub fn delete(&self) -> Result<()> {
-        self.run("delete", self.storage.store.delete(&self.path))
+        self.run("delete", self.volume.store.delete(&self.path))
     }
 
     /// Deletes these files of this folder in one operation, which costs less. They go in no particular order.
     pub(crate) fn delete_all(&self, files: impl Iterator<Item = Self>) -> Result<()> {
         let paths: Vec<_> = files.map(|file| Ok(file.path)).collect();
-        let deleted = self.storage.store.delete_stream(stream::iter(paths).boxed());
+        let deleted = self.volume.store.delete_stream(stream::iter(paths).boxed());
         self.run("delete files in", deleted.map_ok(drop).try_collect())
     }
 
-    /// Gives the file another name, replacing any file there.
+    /// Gives the file another name, replacing any file there. Only within a local disk is that one step.
     pub fn rename_to(&self, target: &Self) -> Result<()> {
-        self.run("rename", self.storage.store.rename(&self.path, &target.path))
+        if self.is_beside(target) {
+            return self.run("rename", self.volume.store.rename(&self.path, &target.path));
+        }
+        let (size, mut copy) = (self.run("read", self.volume.store.head(&self.path))?.size, target.writer());
+        for start in (0..size).step_by(COPY_BYTES as usize) {
+            copy.append(&self.read_range(start..size.min(start + COPY_BYTES))?)?;
+        }
+        copy.finish()?;
+        self.delete()
+    }
+
+    /// Fails unless the folder's store keeps the promise of [`create`](Self::create), which some that speak S3 do not.
+    ///
+    /// Whoever will rely on it asks first, so that a query is refused before it has written anything.
+    pub fn require_conditional_writes(&self) -> Result<()> {
+        if self.volume.has_conditional_writes.load(Relaxed) {
+            return Ok(());
+        }
+        let probe = self.join(&format!(".tailrace-probe-{}", Uuid::new_v4()))?;
+        probe.write("first")?;
+        let second =
+            self.wait(self.volume.store.put_opts(&probe.path, "second".into(), PutMode::Create.into()));
+        // A hidden file that stays behind does no harm.
+        let _ = probe.delete();
+        let problem = match second {
+            Err(object_store::Error::AlreadyExists { .. }) => {
+                self.volume.has_conditional_writes.store(true, Relaxed);
+                return Ok(());
+            }
+            Ok(_) => "it replaced a file that it was to create".into(),
+            Err(error) => error.to_string(),
+        };
+        Err(Error::NoConditionalWrites { location: self.to_string(), problem })
     }
 
     /// Finishes with what killed processes left below the folder. A sink calls this when it opens.
@@ -182,17 +233,20 @@ impl Location {
     /// Files that they had [created](Self::create) become durable, and their unfinished writes are removed.
     /// `is_abandoned` gets the name that such a file would have had, and must refuse any that may still be written.
     pub fn settle(&self, is_abandoned: &dyn Fn(&str) -> bool) -> Result<()> {
-        let settled = self.local_path().map(|folder| self.storage.folders.settle(&folder, is_abandoned));
+        let settled =
+            self.local_path().map(|folder| self.storage.shared.folders.settle(&folder, is_abandoned));
         settled.unwrap_or(Ok(())).map_err(|error| Error::storage("sync", self, error))
     }
 
     /// Makes a durable folder here, if this is on the local file system, and gives its path.
     pub(crate) fn create_local_folder(&self) -> io::Result<Option<PathBuf>> {
-        self.local_path().map(|folder| self.storage.folders.create(&folder).map(|()| folder)).transpose()
+        self.local_path()
+            .map(|folder| self.storage.shared.folders.create(&folder).map(|()| folder))
+            .transpose()
     }
 
     fn put(&self, contents: PutPayload, mode: PutMode) -> Result<()> {
-        self.run("write", self.storage.store.put_opts(&self.path, contents, mode.into())).map(drop)
+        self.run("write", self.volume.store.put_opts(&self.path, contents, mode.into())).map(drop)
     }
 
     pub(super) fn run<T: Send>(
@@ -200,29 +254,61 @@ impl Location {
         action: &'static str,
         operation: impl Future<Output = object_store::Result<T>> + Send,
     ) -> Result<T> {
-        self.storage.wait(operation).map_err(|error| match error {
+        self.wait(operation).map_err(|error| match error {
             object_store::Error::NotFound { .. } => Error::NotFound { location: self.to_string() },
             object_store::Error::AlreadyExists { .. } => Error::AlreadyExists { location: self.to_string() },
             other => Error::storage(action, self, other),
         })
     }
 
+    /// Waits for a future that uses nothing but the store.
+    fn wait<T: Send>(&self, future: impl Future<Output = T> + Send) -> T {
+        if self.volume.needs_runtime || Handle::try_current().is_ok() {
+            self.storage.block_on(future)
+        } else {
+            futures::executor::block_on(future)
+        }
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.volume.bucket.is_none()
+    }
+
+    /// Whether both are local, or in one bucket.
+    fn is_beside(&self, other: &Self) -> bool {
+        self.volume.bucket == other.volume.bucket
+    }
+
     fn at(&self, path: Path) -> Self {
-        Self::new(self.storage.clone(), path)
+        Self::new(self.storage.clone(), self.volume.clone(), path)
+    }
+
+    /// Leaves out the empty object by which some tools mark a folder in a bucket.
+    fn describe_all(&self, found: Vec<ObjectMeta>) -> Vec<FileInfo> {
+        let is_file = |meta: &ObjectMeta| self.is_local() || meta.location != self.path;
+        found.into_iter().filter(is_file).map(|meta| self.describe(meta)).collect()
     }
 
     fn describe(&self, meta: ObjectMeta) -> FileInfo {
-        FileInfo {
-            location: self.at(meta.location),
-            size: meta.size,
-            modified_micros: meta.last_modified.timestamp_micros(),
-        }
+        // A bucket tells one file's time in whole seconds, and a listing must agree with that.
+        let time = meta.last_modified;
+        let modified_micros =
+            if self.is_local() { time.timestamp_micros() } else { time.timestamp() * 1_000_000 };
+        FileInfo { location: self.at(meta.location), size: meta.size, modified_micros }
     }
 }
 
+impl PartialEq for Location {
+    fn eq(&self, other: &Self) -> bool {
+        self.is_beside(other) && self.path == other.path
+    }
+}
+
+impl Eq for Location {}
+
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "/{}", self.path)
+        write!(f, "{}/{}", self.volume.bucket.as_ref().map(Bucket::url).unwrap_or_default(), self.path)
     }
 }
 

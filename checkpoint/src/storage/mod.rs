@@ -1,23 +1,23 @@
-//! Blocking access to files through one [`ObjectStore`], so that every write is durable and can be intercepted.
+//! Blocking access to files through an [`ObjectStore`], so that every write is durable and can be intercepted.
 
 mod background;
+mod buckets;
 mod disk;
 mod folders;
 mod intercept;
 mod local;
 mod location;
+mod mounts;
 mod retry;
+mod volumes;
 mod writer;
 
 use std::fmt;
 use std::mem::ManuallyDrop;
-use std::path::{Component, PathBuf};
 use std::sync::Arc;
 
 use object_store::ObjectStore;
-use object_store::path::Path;
 use tokio::runtime::{Builder, Handle, Runtime};
-use url::Url;
 
 use crate::faults::FaultyStore;
 use crate::threads::spawn_detached;
@@ -27,12 +27,12 @@ pub(crate) use disk::{Disk, RealDisk, Step};
 use folders::Folders;
 pub(crate) use folders::target_of;
 pub use intercept::Access;
-use intercept::Intercepted;
 pub(crate) use intercept::{Attempt, Interceptor};
 use local::DurableLocalStore;
 pub(crate) use local::failed;
 pub use location::{FileInfo, Listing, Location};
-use retry::Retry;
+pub(crate) use volumes::without_parent_steps;
+use volumes::{Layers, Volumes};
 pub use writer::FileWriter;
 
 /// Planning and decoding recurse over users' queries and data, deeper than the default stack allows.
@@ -41,50 +41,42 @@ const STACK_BYTES: usize = 16 << 20;
 /// Makes another store of the real one.
 pub type WrapStore = dyn Fn(Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> + Send + Sync;
 
-/// The object store behind a session's paths, and the runtime that drives it. Cheap to clone.
+/// The object stores behind a session's paths, and the runtime that drives them. Cheap to clone.
 #[derive(Clone)]
 pub struct Storage {
-    runtime: Arc<IoRuntime>,
-    store: Arc<dyn ObjectStore>,
-    folders: Arc<Folders>,
+    shared: Arc<Shared>,
     spawner: Spawner,
-    /// The plain local store works with no runtime, which saves two thread switches a call.
-    needs_runtime: bool,
+}
+
+struct Shared {
+    runtime: IoRuntime,
+    volumes: Volumes,
+    folders: Arc<Folders>,
 }
 
 impl Storage {
-    /// Storage on the local file system, whose writes survive power loss.
+    /// Storage whose writes survive power loss, on the local file system and in buckets.
     pub fn new() -> Result<Self> {
         Self::with(None, None)
     }
 
-    /// The same, as a process on a faulty machine, or through the store that `wrap` returns.
-    ///
-    /// From the top, an operation passes the retries, the faults, `wrap`'s store and the local one.
-    pub fn with(faults: Option<&FaultyStore>, wrap: Option<&WrapStore>) -> Result<Self> {
+    /// The same, as a process on a faulty machine, or through what `wrap` makes of each store.
+    pub fn with(faults: Option<&FaultyStore>, wrap: Option<Arc<WrapStore>>) -> Result<Self> {
         let process = faults.map(FaultyStore::start_process);
         let disk = process.clone().map_or(Arc::new(RealDisk) as Arc<dyn Disk>, |process| process);
         let folders = Arc::new(Folders::new(disk));
-        let mut store: Arc<dyn ObjectStore> = Arc::new(DurableLocalStore::new(folders.clone()));
-        if let Some(wrap) = wrap {
-            store = wrap(store);
-        }
-        let mut retry = Retry { pause: std::thread::sleep };
-        if let Some(process) = process {
-            (store, retry) = (Intercepted::store(store, process), Retry { pause: |_| {} });
-        }
+        let volumes =
+            Volumes::new(Arc::new(DurableLocalStore::new(folders.clone())), Layers { process, wrap });
         let runtime = Builder::new_multi_thread()
             .thread_name("tailrace-io")
             .thread_stack_size(STACK_BYTES)
             .enable_all()
             .build()
             .map_err(|error| Error::storage("start", "the I/O threads", error))?;
+        let runtime = IoRuntime { handle: runtime.handle().clone(), owner: Some(runtime) };
         Ok(Self {
-            runtime: Arc::new(IoRuntime { handle: runtime.handle().clone(), owner: Some(runtime) }),
-            store: Intercepted::store(store, Arc::new(retry)),
-            folders,
+            shared: Arc::new(Shared { runtime, volumes, folders }),
             spawner: background::on_new_threads(),
-            needs_runtime: wrap.is_some(),
         })
     }
 
@@ -94,29 +86,20 @@ impl Storage {
         Self { spawner, ..self }
     }
 
-    /// Resolves a path, absolute or relative to the working folder, or a `file:` URL. It need not exist.
+    /// Changes a setting of mounts or buckets, for paths resolved afterwards. Says whether the name is one of those.
+    pub fn set(&self, name: &str, value: &str) -> Result<bool> {
+        self.shared.volumes.set(name, value)
+    }
+
+    /// Resolves a path, absolute or relative to the working folder, or a URL. It need not exist.
     pub fn locate(&self, text: &str) -> Result<Location> {
-        let invalid = |reason: String| Error::InvalidLocation { text: text.to_owned(), reason };
-        let path = match Url::parse(text) {
-            Ok(url) if url.scheme() == "file" => {
-                url.to_file_path().map_err(|()| invalid("a file URL cannot name a host".into()))?
-            }
-            Ok(url) if text[url.scheme().len()..].starts_with(":/") && url.scheme().len() > 1 => {
-                return Err(invalid(format!(
-                    "'{}' storage is not supported; use a local path",
-                    url.scheme()
-                )));
-            }
-            _ => PathBuf::from(text),
-        };
-        let absolute = std::path::absolute(path).map_err(|error| invalid(error.to_string()))?;
-        let path = Path::from_absolute_path(without_parent_steps(&absolute));
-        Ok(Location::new(self.clone(), path.map_err(|error| invalid(error.to_string()))?))
+        let (volume, path) = self.shared.volumes.resolve(text)?;
+        Ok(Location::new(self.clone(), volume, path))
     }
 
     /// Runs a future on the I/O runtime and waits for it. It may be called from any thread, in or out of a runtime.
     pub fn block_on<T: Send>(&self, future: impl Future<Output = T> + Send) -> T {
-        let handle = &self.runtime.handle;
+        let handle = &self.shared.runtime.handle;
         if Handle::try_current().is_err() {
             return handle.block_on(future);
         }
@@ -126,35 +109,12 @@ impl Storage {
             waiter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
-
-    /// Waits for a future that uses nothing but the store.
-    fn wait<T: Send>(&self, future: impl Future<Output = T> + Send) -> T {
-        if self.needs_runtime || Handle::try_current().is_ok() {
-            self.block_on(future)
-        } else {
-            futures::executor::block_on(future)
-        }
-    }
 }
 
 impl fmt::Debug for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Storage({})", self.store)
+        f.debug_struct("Storage").finish_non_exhaustive()
     }
-}
-
-/// Resolves each `..` as the file system would, following a link before it.
-pub(crate) fn without_parent_steps(path: &std::path::Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for component in path.components() {
-        if component == Component::ParentDir {
-            resolved = resolved.canonicalize().unwrap_or(resolved);
-            resolved.pop();
-        } else {
-            resolved.push(component);
-        }
-    }
-    resolved
 }
 
 struct IoRuntime {

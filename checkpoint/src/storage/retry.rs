@@ -8,14 +8,21 @@ use object_store::path::Path;
 
 use super::intercept::{Access, Attempt, Interceptor};
 
-/// The pauses double from the first, and add up to about ten seconds.
-const RETRIES: u32 = 10;
+/// The later pauses double from this one.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Debug)]
 pub(super) struct Retry {
     /// It blocks the thread, as the local store does.
     pub(super) pause: fn(Duration),
+    retries: u32,
+}
+
+impl Retry {
+    /// Its pauses add up to about ten seconds.
+    pub(super) const OF_DISK: Self = Self { pause: std::thread::sleep, retries: 10 };
+    /// A bucket's client tries again by itself, except for a conditional write that was cut off.
+    pub(super) const OF_BUCKET: Self = Self { retries: 1, ..Self::OF_DISK };
 }
 
 impl Interceptor for Retry {
@@ -25,7 +32,7 @@ impl Interceptor for Retry {
         path: &Path,
         attempt: Attempt<'_, '_, T>,
     ) -> object_store::Result<T> {
-        for pause in (0..RETRIES).map(|retry| FIRST_PAUSE * (1 << retry)) {
+        for pause in (0..self.retries).map(|retry| FIRST_PAUSE * (1 << retry)) {
             match attempt().await {
                 Err(error) if is_transient(&error) => {
                     tracing::warn!("/{path}: {error}; trying again in {pause:?}");
@@ -71,7 +78,8 @@ mod tests {
 
     /// The pauses, in milliseconds, of an operation that always fails in this way.
     fn pauses(kind: ErrorKind) -> Vec<u128> {
-        let retry = Retry { pause: |time| PAUSES.with_borrow_mut(|pauses| pauses.push(time.as_millis())) };
+        let pause = |time: Duration| PAUSES.with_borrow_mut(|pauses| pauses.push(time.as_millis()));
+        let retry = Retry { pause, ..Retry::OF_DISK };
         let attempt = || async move { Err::<(), _>(failed(kind.into())) }.boxed();
         assert!(futures::executor::block_on(retry.around(Access::Read, &Path::default(), &attempt)).is_err());
         PAUSES.take()

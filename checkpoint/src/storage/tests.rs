@@ -47,7 +47,10 @@ fn paths_are_resolved_and_other_schemes_refused() {
     let storage = Storage::new().unwrap();
     assert_eq!(storage.locate("/no/such/../folder/./x/").unwrap().to_string(), "/no/folder/x");
     assert_eq!(storage.locate("file:///a%20b").unwrap().to_string(), "/a b");
-    assert!(storage.locate("s3://bucket/key").unwrap_err().to_string().contains("'s3' storage"));
+    let refusal = |text| storage.locate(text).unwrap_err().to_string();
+    assert!(refusal("hdfs://host/key").contains("'hdfs' storage is not supported"));
+    assert!(refusal("dbfs:/mnt/x").contains("set tailrace.mounts"));
+    assert!(refusal("s3a://key:hunter/2@bucket/x").starts_with("cannot use 's3a://...@bucket/x' as a path"));
     assert!(storage.locate("").is_err());
 }
 

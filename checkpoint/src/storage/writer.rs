@@ -46,8 +46,9 @@ impl FileWriter {
         }
         match &mut self.upload {
             Some(upload) => drop(self.location.run("write", upload.complete())?),
-            None => self.location.write(self.buffer)?,
+            None => self.location.write(mem::take(&mut self.buffer))?,
         }
+        self.upload = None;
         Ok(self.size)
     }
 
@@ -59,6 +60,15 @@ impl FileWriter {
         };
         let part = mem::take(&mut self.buffer);
         self.location.run("write", async { upload.put_part(part.into()).await })
+    }
+}
+
+impl Drop for FileWriter {
+    fn drop(&mut self) {
+        // A bucket would keep the parts, and charge for them. The local store's upload tidies up by itself.
+        if let Some(upload) = self.upload.as_mut().filter(|_| !self.location.is_local()) {
+            let _ = self.location.run("abandon", upload.abort());
+        }
     }
 }
 

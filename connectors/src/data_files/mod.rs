@@ -139,15 +139,18 @@ pub(crate) fn all_exist(folder: &Location, files: &[DataFile]) -> Result<bool> {
     Ok(true)
 }
 
-/// A sink's record of a staged batch, whose one key is `KIND/VERSION`, or `None` if another kind of sink made it.
-pub(crate) fn read_record<R: DeserializeOwned>(kind: &str, staged: &Staged) -> Result<Option<R>> {
+/// A connector's record of a batch, whose one key is `KIND/VERSION`, or `None` if another kind made it.
+///
+/// `owner` is its kind and its role, such as "delta sink".
+pub(crate) fn read_record<R: DeserializeOwned>(owner: &str, staged: &Staged) -> Result<Option<R>> {
+    let kind = owner.split(' ').next().unwrap_or_default();
     let mut keys = staged.as_object().into_iter().flat_map(|record| record.keys());
     let Some(version) = keys.find_map(|key| key.strip_prefix(kind)?.strip_prefix('/')) else {
         return Ok(None);
     };
     R::deserialize(staged).map(Some).map_err(|_| {
         let message = format!(
-            "the checkpoint's record of the last batch of its {kind} sink has format version {version}, \
+            "the record of the last batch of the query's {owner} has format version {version}, \
              which this release cannot read; upgrade Tailrace"
         );
         Error::new(ErrorKind::Checkpoint, message)

@@ -14,13 +14,15 @@ use deltalake_core::logstore::LogStoreRef;
 use deltalake_core::table::config::TablePropertiesExt;
 use deltalake_core::{DeltaResult, DeltaTableError};
 use futures::TryStreamExt;
+use object_store::ObjectStoreExt;
+use object_store::memory::InMemory;
 use percent_encoding::percent_decode_str;
 use tailrace_engine::connector::{Background, Location};
 use tailrace_engine::{Error, ErrorKind, Result};
 use url::Url;
 
 use super::actions::Identity;
-use super::store::log_store;
+use super::store::{engine_over, log_store};
 
 #[derive(Clone)]
 pub(super) struct Log {
@@ -97,13 +99,17 @@ impl Log {
 
     /// Where the file is that an action names. That of a shallow clone lies outside the table.
     pub(super) fn data_file(&self, uri: &str) -> Result<Location> {
-        let path = percent_decode_str(uri).decode_utf8_lossy();
         let has_scheme = uri.split_once(":/").is_some_and(|(scheme, _)| !scheme.contains(['/', '=']));
-        Ok(match (has_scheme, uri.starts_with('/')) {
-            (true, _) => self.table.storage().locate(uri)?,
-            (_, true) => self.table.storage().locate(&path)?,
-            _ => self.table.join(&path)?,
-        })
+        if has_scheme || uri.starts_with('/') {
+            return self.locate(&self.folder_url()?.join(uri).map_err(|error| self.unreadable(error))?);
+        }
+        Ok(self.table.join(&percent_decode_str(uri).decode_utf8_lossy())?)
+    }
+
+    /// The log escapes every URL, and a user only those of local files.
+    fn locate(&self, url: &Url) -> Result<Location> {
+        let unescaped = percent_decode_str(url.as_str()).decode_utf8_lossy();
+        Ok(self.table.storage().locate(if url.scheme() == "file" { url.as_str() } else { &unescaped })?)
     }
 
     /// The file that holds a deletion vector, unless the log itself does.
@@ -112,13 +118,13 @@ impl Log {
         let url = deletion_vector::DeletionVectorDescriptor::try_from(vector.clone())
             .and_then(|vector| vector.absolute_path(&folder))
             .map_err(|error| self.unreadable(error))?;
-        Ok(url.map(|url| self.table.storage().locate(url.as_str())).transpose()?)
+        url.map(|url| self.locate(&url)).transpose()
     }
 
     /// The table's URL, with the closing slash that the kernel needs to resolve a path against it.
     fn folder_url(&self) -> Result<Url> {
         let mut folder = self.table.url()?;
-        folder.set_path(&format!("{}/", folder.path()));
+        folder.set_path(&format!("{}/", folder.path().trim_end_matches('/')));
         Ok(folder)
     }
 
@@ -131,10 +137,17 @@ impl Log {
         if vector.path_or_inline_dv.len() < 5 {
             return Err(self.unreadable("one of its deletion vectors is cut short"));
         }
-        let (store, folder) = (self.store()?, self.folder_url()?);
+        // The kernel gets a copy of the file: it would escape a path in a bucket twice, and knows only the table's store.
+        let contents = self.vector_file(&vector)?.map(|file| file.read()).transpose()?;
+        let (copies, folder) = (Arc::new(InMemory::new()), self.folder_url()?);
         let rows = self.wait(async {
-            let vector = deletion_vector::DeletionVectorDescriptor::try_from(vector)?;
-            Ok(vector.read(store.engine(None).storage_handler(), &folder)?)
+            let mut vector = deletion_vector::DeletionVectorDescriptor::try_from(vector)?;
+            if let Some(contents) = contents {
+                copies.put(&"vector".into(), contents.into()).await?;
+                vector.storage_type = deletion_vector::DeletionVectorStorageType::PersistedAbsolute;
+                vector.path_or_inline_dv = "memory:///vector".into();
+            }
+            Ok(vector.read(engine_over(copies).storage_handler(), &folder)?)
         })?;
         Ok(move |row| rows.contains(row))
     }

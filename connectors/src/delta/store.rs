@@ -29,15 +29,21 @@ pub(super) fn log_store(table: &Location) -> Result<LogStoreRef> {
     Ok(Arc::new(Frugal(store)))
 }
 
+/// It runs on the caller's runtime.
+pub(super) fn engine_over(store: Arc<dyn ObjectStore>) -> Arc<dyn Engine> {
+    let executor = Arc::new(TokioMultiThreadExecutor::new(tokio::runtime::Handle::current()));
+    Arc::new(
+        DefaultEngineBuilder::new(store).with_task_executor(executor).with_buffer_size(OPEN_ENTRIES).build(),
+    )
+}
+
 /// The usual store, but for an engine that reads the log in bounded memory.
 struct Frugal(LogStoreRef);
 
 #[async_trait]
 impl LogStore for Frugal {
     fn engine(&self, operation: Option<Uuid>) -> Arc<dyn Engine> {
-        let executor = Arc::new(TokioMultiThreadExecutor::new(tokio::runtime::Handle::current()));
-        let engine = DefaultEngineBuilder::new(self.root_object_store(operation));
-        Arc::new(engine.with_task_executor(executor).with_buffer_size(OPEN_ENTRIES).build())
+        engine_over(self.root_object_store(operation))
     }
 
     fn name(&self) -> String {

@@ -95,7 +95,7 @@ impl Table for DeltaTable {
 
     fn reads_below(&self, folder: &Location) -> bool {
         // Only the files in the log are read, so what lies in a folder of its own is safe.
-        folder.to_string() == self.log.table.to_string()
+        *folder == self.log.table
     }
 
     fn stream(&self) -> Result<Box<dyn Source>> {

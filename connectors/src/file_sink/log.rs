@@ -105,7 +105,7 @@ impl Log {
         }
         for file in files {
             let line = json!({
-                "path": format!("file://{}", url_encode(&self.data.join(&file.path)?.to_string())),
+                "path": url_of(&self.data.join(&file.path)?)?,
                 "size": file.size,
                 "isDir": false,
                 "modificationTime": file.modified_millis,
@@ -159,7 +159,7 @@ impl Log {
         let path = percent_decode_str(url).decode_utf8_lossy();
         if let Some((_, relative)) = path
             .split_once(&format!("{}/", self.data))
-            .filter(|(scheme, _)| scheme.trim_end_matches('/') == "file:")
+            .filter(|(scheme, _)| matches!(scheme.trim_end_matches('/'), "file:" | ""))
         {
             return Ok(self.data.join(relative)?);
         }
@@ -189,6 +189,13 @@ impl Log {
         );
         Error::new(ErrorKind::Checkpoint, message)
     }
+}
+
+fn url_of(file: &Location) -> Result<String> {
+    Ok(match file.local_path() {
+        Some(_) => format!("file://{}", url_encode(&file.to_string())),
+        None => file.url()?.into(),
+    })
 }
 
 /// What follows an entry's version: nothing, or a line break before each file.

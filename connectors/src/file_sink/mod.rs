@@ -79,7 +79,7 @@ fn record(files: Vec<DataFile>) -> Staged {
 
 /// The staged files, or `None` if another kind of sink made the record.
 fn recorded_files(staged: &Staged) -> Result<Option<Vec<DataFile>>> {
-    Ok(read_record("files", staged)?.map(|Record::V1(files)| files))
+    Ok(read_record("files sink", staged)?.map(|Record::V1(files)| files))
 }
 
 fn foreign_record() -> Error {

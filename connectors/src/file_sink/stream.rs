@@ -40,6 +40,7 @@ impl Sink for StreamSink {
                 "{folder} is a Delta table; use the delta format, or another path"
             )));
         }
+        folder.require_conditional_writes()?;
         self.attempt = Attempt::of(run);
         self.published = self.log.last_batch()?.map(BatchId);
         let is_ours = self.log.is_owned_by(run.query_id, self.published.is_some())?;

@@ -26,7 +26,8 @@ const BLOCK_BYTES: u64 = 256 << 10;
 const PROBE_BYTES: u64 = 16 << 10;
 
 /// Files that are not text, by their first bytes or the ends of their names.
-const FOREIGN_SIGNATURES: [(&[u8], &str); 6] = [
+const FOREIGN_SIGNATURES: [(&[u8], &str); 7] = [
+    (b"Obj\x01", "an Avro file; read it with the format avro"),
     (b"PAR1\x15", "a Parquet file; read it with the format parquet"),
     (b"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as text"),
     (b"\xd0\xcf\x11\xe0", "a spreadsheet; save it as text"),
@@ -314,7 +315,9 @@ struct Blocks {
 impl Read for Blocks {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         if self.block.is_empty() && !self.range.is_empty() {
-            let next = self.range.start..self.range.end.min(self.range.start + BLOCK_BYTES);
+            // Each request to a bucket takes long, whatever its size.
+            let length = if self.file.local_path().is_some() { BLOCK_BYTES } else { 2 * PART_BYTES };
+            let next = self.range.start..self.range.end.min(self.range.start + length);
             self.block = self.file.read_range(next).map_err(|error| io::Error::other(Error::from(error)))?;
             self.range.start += self.block.len() as u64;
         }

@@ -40,7 +40,7 @@ impl FileSet {
         let base = options.text("basePath").map(|base| session.locate(base)).transpose()?;
         if let Some(base) = &base
             && root.relative_to(base).is_none()
-            && root.to_string() != base.to_string()
+            && root != *base
         {
             return Err(Error::invalid(format!(
                 "'basePath' is {base}; set it to a folder that holds {root}"
@@ -87,7 +87,7 @@ impl FileSet {
                 }
             }
         }
-        if files.is_empty() && is_absent(&self.root) {
+        if files.is_empty() && self.root.local_path().is_some() && is_absent(&self.root)? {
             let message = format!("{} does not exist; check the path, or create the folder first", self.root);
             return Err(Error::new(ErrorKind::Storage, message));
         }
@@ -111,8 +111,7 @@ impl FileSet {
 
     /// Whether files that are put below `folder` could belong to the set.
     pub(super) fn reaches(&self, folder: &Location) -> bool {
-        folder.to_string() == self.root.to_string()
-            || (folder.relative_to(&self.root).is_some() && self.admits(folder, false))
+        *folder == self.root || (folder.relative_to(&self.root).is_some() && self.admits(folder, false))
     }
 
     /// A file's name in this set. It is empty if the path names that one file.
@@ -170,7 +169,7 @@ fn split_at_first_glob<'a>(session: &Session, path: &'a str) -> Result<(Location
     let mut start = 0;
     for part in path.split('/') {
         let end = start + part.len();
-        if part.contains(['*', '?', '[', '{', '\\']) && is_absent(&session.locate(&path[..end])?) {
+        if part.contains(['*', '?', '[', '{', '\\']) && is_absent(&session.locate(&path[..end])?)? {
             return Ok((session.locate(if start == 0 { "." } else { &path[..start] })?, &path[start..]));
         }
         start = end + 1;
@@ -178,9 +177,13 @@ fn split_at_first_glob<'a>(session: &Session, path: &'a str) -> Result<(Location
     Ok((session.locate(path)?, ""))
 }
 
-/// Only a file system can tell a missing folder from an empty one.
-fn is_absent(location: &Location) -> bool {
-    location.local_path().is_some_and(|path| !path.exists())
+/// In a bucket, a folder with nothing in it is absent too.
+fn is_absent(location: &Location) -> Result<bool> {
+    if let Some(path) = location.local_path() {
+        return Ok(!path.exists());
+    }
+    let inside = location.list()?;
+    Ok(inside.files.is_empty() && inside.folders.is_empty() && location.info()?.is_none())
 }
 
 fn compile_glob(pattern: &str) -> Result<GlobMatcher> {

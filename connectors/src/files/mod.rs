@@ -1,10 +1,11 @@
-//! Folders of CSV, JSON, Parquet and text files, read once or as a stream. `docs/files.md` has the options.
+//! Folders of Avro, CSV, JSON, Parquet and text files, read once or as a stream. `docs/files.md` has the options.
 //!
 //! [`listing`] finds the files, a [`Reader`] for the format cuts each into pieces and decodes them, and [`scan`]
 //! makes splits of those, adding the values of [`partitions`] and deciding what a bad file means. [`table`] and
 //! [`source`] only choose which files to scan. Auto Loader is the same table with a schema from [`auto`].
 
 mod auto;
+mod avro;
 mod clean;
 mod csv;
 mod json;
@@ -21,6 +22,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod text;
+mod typed;
 
 use std::sync::Arc;
 
@@ -29,12 +31,14 @@ use tailrace_engine::connector::{Format, OptionReader, Sink, SinkRequest, Table,
 use tailrace_sql::datetime::TimeZone;
 
 pub(crate) use auto::AutoLoader;
-pub(crate) use reader::{Fault, Piece, batch_of};
+pub(crate) use reader::{BATCH_BYTES, BATCH_ROWS, Fault, Piece, batch_of};
 use reader::{Habits, Reader};
 
 /// The formats that keep rows in plain files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FileFormat {
+    /// Apache Avro's container files.
+    Avro,
     /// Separated values.
     Csv,
     /// A JSON object a line.
@@ -46,10 +50,11 @@ pub(crate) enum FileFormat {
 }
 
 impl FileFormat {
-    const ALL: [Self; 4] = [Self::Csv, Self::Json, Self::Parquet, Self::Text];
+    const ALL: [Self; 5] = [Self::Avro, Self::Csv, Self::Json, Self::Parquet, Self::Text];
 
     fn name(self) -> &'static str {
         match self {
+            Self::Avro => "avro",
             Self::Csv => "csv",
             Self::Json => "json",
             Self::Parquet => "parquet",
@@ -64,6 +69,7 @@ impl FileFormat {
         habits: Habits,
     ) -> Result<Arc<dyn Reader>> {
         Ok(match self {
+            Self::Avro => Arc::new(avro::AvroReader::new(options, habits)?),
             Self::Csv => Arc::new(csv::CsvReader::new(options, zone, habits)?),
             Self::Json => Arc::new(json::JsonReader::new(options, zone)?),
             Self::Parquet => Arc::new(parquet::ParquetReader::new(options, habits)?),

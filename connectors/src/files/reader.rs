@@ -11,9 +11,9 @@ use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::json::ParseMode;
 
 /// How many rows a reader collects before it hands them on.
-pub(super) const BATCH_ROWS: usize = 8192;
+pub(crate) const BATCH_ROWS: usize = 8192;
 /// It hands them on sooner once they take about this many bytes.
-pub(super) const BATCH_BYTES: usize = 16 << 20;
+pub(crate) const BATCH_BYTES: usize = 16 << 20;
 
 /// Decodes the files of one format, under one set of options. It is never given an empty file.
 pub(super) trait Reader: Send + Sync {

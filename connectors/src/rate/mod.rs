@@ -13,6 +13,8 @@ use tailrace_engine::connector::{
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::types::timestamp;
 
+use crate::parse_micros;
+
 const BATCH_ROWS: i64 = 8192;
 const MAX_SPLITS: i64 = 1024;
 
@@ -32,8 +34,8 @@ impl Format for RateFormat {
         let mut count =
             |name| options.count(name).map(|count| count.map(|n| i64::try_from(n).unwrap_or(i64::MAX)));
         let (rows_per_second, splits) = (count("rowsPerSecond")?.unwrap_or(1), count("numPartitions")?);
-        let ramp_up_seconds =
-            options.parsed("rampUpTime", "a time such as 30s or 5m", parse_seconds)?.unwrap_or(0);
+        let ramp_up = options.parsed("rampUpTime", "a time such as 30s or 5m", |it| parse_micros(it, "s"))?;
+        let ramp_up_seconds = ramp_up.unwrap_or(0) / 1_000_000;
         options.finish()?;
         Ok(Arc::new(Rate { rows_per_second, ramp_up_seconds, splits, end_micros: None }))
     }
@@ -148,22 +150,6 @@ fn generate(values: Range<i64>, from: Progress, to: Progress) -> Vec<ArrayRef> {
         |value: i64| (from.millis() + ((value - from.rows) as f64 * millis_per_row).round() as i64) * 1000;
     let times = TimestampMicrosecondArray::from_iter_values(values.clone().map(micros));
     vec![Arc::new(times.with_data_type(timestamp())), Arc::new(Int64Array::from_iter_values(values))]
-}
-
-/// Reads a time as Spark's settings spell it, and cuts it to whole seconds.
-fn parse_seconds(text: &str) -> Option<i64> {
-    let text = text.trim().to_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let number: i64 = number.parse().ok()?;
-    match unit {
-        "us" => Some(number / 1_000_000),
-        "ms" => Some(number / 1000),
-        "" | "s" => Some(number),
-        "m" | "min" => number.checked_mul(60),
-        "h" => number.checked_mul(3600),
-        "d" => number.checked_mul(86_400),
-        _ => None,
-    }
 }
 
 #[cfg(test)]

@@ -40,7 +40,8 @@ pub struct TableRequest<'a> {
     pub streaming: bool,
 }
 
-/// What the user asked to write.
+/// What the user asked to write. A format that builds on another may pass on a changed copy.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct SinkRequest<'a> {
     /// The session that asks.

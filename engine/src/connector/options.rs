@@ -1,12 +1,13 @@
 //! Named options in any letter case, read so that none is silently ignored.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::num::NonZeroU64;
 
 use crate::{Error, Result};
 
 /// Options as the user gave them. Names are matched without regard to case, and a later value wins.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     /// The name as it was typed and the value, by the name in lower case.
     entries: BTreeMap<String, (String, String)>,
@@ -21,7 +22,7 @@ impl Options {
 
     /// Starts reading them on behalf of `owner`, such as "the csv source", whom errors name.
     pub fn reader(&self, owner: impl Into<String>) -> OptionReader<'_> {
-        OptionReader { options: self, owner: owner.into(), known: Vec::new() }
+        OptionReader { options: self, owner: owner.into(), known: Vec::new(), known_prefixes: Vec::new() }
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
@@ -32,10 +33,14 @@ impl Options {
         self.get(name).is_some()
     }
 
-    /// A hash of the names and values, which checkpoints store.
+    /// A hash of the names and values, which checkpoints store. Secrets are left out, and so may change.
     pub(crate) fn fingerprint(&self) -> u32 {
-        let text: String =
-            self.entries.iter().map(|(name, (_, value))| format!("{name}\0{value}\0")).collect();
+        let text: String = self
+            .entries
+            .iter()
+            .filter(|(name, _)| !is_secret(name))
+            .map(|(name, (_, value))| format!("{name}\0{value}\0"))
+            .collect();
         xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as u32
     }
 
@@ -46,6 +51,21 @@ impl Options {
     pub(crate) fn extend(&mut self, other: &Self) {
         self.entries.extend(other.entries.clone());
     }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = self
+            .entries
+            .iter()
+            .map(|(key, (name, value))| (name, if is_secret(key) { "..." } else { value }));
+        f.debug_map().entries(shown).finish()
+    }
+}
+
+/// Whether an option, by its name in lower case, may hold a password or a key.
+fn is_secret(name: &str) -> bool {
+    ["password", "secret", "token", "jaas", "oauth", ".key"].iter().any(|word| name.contains(word))
 }
 
 impl<N: Into<String>, V: ToString> FromIterator<(N, V)> for Options {
@@ -62,6 +82,7 @@ pub struct OptionReader<'a> {
     options: &'a Options,
     owner: String,
     known: Vec<&'static str>,
+    known_prefixes: Vec<&'static str>,
 }
 
 impl<'a> OptionReader<'a> {
@@ -69,6 +90,15 @@ impl<'a> OptionReader<'a> {
     pub fn text(&mut self, name: &'static str) -> Option<&'a str> {
         self.known.push(name);
         self.options.get(name)
+    }
+
+    /// All the options whose names start with `prefix`, by the rest of their names in lower case.
+    pub fn with_prefix(&mut self, prefix: &'static str) -> BTreeMap<String, String> {
+        self.known_prefixes.push(prefix);
+        let (entries, prefix) = (self.options.entries.iter(), prefix.to_lowercase());
+        entries
+            .filter_map(|(name, (_, value))| Some((name.strip_prefix(&prefix)?.into(), value.clone())))
+            .collect()
     }
 
     /// The option as `parse` reads it. If that gives nothing, the error says that `expected` was expected.
@@ -120,7 +150,10 @@ impl<'a> OptionReader<'a> {
 
     /// Fails if an option was given that nobody asked for, and suggests the nearest name.
     pub fn finish(self) -> Result<()> {
-        let is_known = |given: &str| self.known.iter().any(|name| name.eq_ignore_ascii_case(given));
+        let is_known = |given: &str| {
+            self.known.iter().any(|name| name.eq_ignore_ascii_case(given))
+                || self.known_prefixes.iter().any(|it| given.to_lowercase().starts_with(&it.to_lowercase()))
+        };
         let Some((given, _)) = self.options.entries.values().find(|(given, _)| !is_known(given)) else {
             return Ok(());
         };
@@ -160,6 +193,13 @@ mod tests {
             reader.finish().unwrap_err().to_string(),
             "unknown option 'maxFilePerTrigger' for the csv source; did you mean 'maxFilesPerTrigger'?"
         );
+    }
+
+    #[test]
+    fn a_secret_is_neither_shown_nor_hashed() {
+        let with = |password| Options::from_iter([("kafka.sasl.Password", password), ("subscribe", "a")]);
+        assert_eq!(format!("{:?}", with("hunter2")), r#"{"kafka.sasl.Password": "...", "subscribe": "a"}"#);
+        assert_eq!(with("hunter2").fingerprint(), with("another").fingerprint());
     }
 
     #[test]

@@ -187,7 +187,7 @@ impl StreamWriter {
         let table = session.locate(path)?;
         let output =
             self.target.options.clone().remove("path").map(|path| session.locate(&path)).transpose()?;
-        if output.is_some_and(|output| output.to_string() == table.to_string()) {
+        if output.as_ref() == Some(&table) {
             return Err(Error::invalid(format!(
                 "{table} is both the sink and the rejects table; give each its own path"
             )));

@@ -72,7 +72,7 @@ impl Environment {
         Self { spawner: Some(Arc::new(spawn)), ..self }
     }
 
-    /// Sends all storage operations, of checkpoints, sources and sinks, through what `wrap` makes of the real store.
+    /// Sends all storage operations, of checkpoints, sources and sinks, through what `wrap` makes of each real store.
     #[must_use]
     pub fn with_store(
         self,
@@ -96,7 +96,7 @@ impl Environment {
     }
 
     pub(super) fn storage(&self) -> Result<Storage> {
-        let storage = Storage::with(self.faults.as_ref(), self.wrap_store.as_deref())?;
+        let storage = Storage::with(self.faults.as_ref(), self.wrap_store.clone())?;
         Ok(self.spawner.iter().cloned().fold(storage, Storage::with_spawner))
     }
 }

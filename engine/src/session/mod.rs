@@ -112,7 +112,8 @@ impl Session {
 
     /// Changes a setting, for DataFrames made and queries started afterwards. An unknown name is an error.
     pub fn set(&self, name: &str, value: impl ToString) -> Result<()> {
-        self.0.settings.write().set(name, &value.to_string())
+        let value = value.to_string();
+        if self.0.storage.set(name, &value)? { Ok(()) } else { self.0.settings.write().set(name, &value) }
     }
 
     /// The queries that are running.
@@ -130,7 +131,7 @@ impl Session {
         self.0.queries.remove_listener(id);
     }
 
-    /// Resolves a path or a `file:` URL. It need not exist.
+    /// Resolves a path, a mounted path, or the URL of a file or of a place in a bucket. It need not exist.
     pub fn locate(&self, path: &str) -> Result<Location> {
         Ok(self.0.storage.locate(path)?)
     }

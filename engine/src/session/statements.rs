@@ -118,9 +118,10 @@ impl Tables for SessionTables<'_> {
 /// A table function reads a format. Its one unnamed argument is the path, and the others are options.
 fn definition_of(call: &TableCall) -> Result<Definition> {
     let name = &call.name;
-    let format = match name.as_str() {
-        "read_files" => name,
-        "read_statestore" => STATE_STORE,
+    let (format, has_path) = match name.as_str() {
+        "read_files" => ("read_files", true),
+        "read_kafka" => ("kafka", false),
+        "read_statestore" => (STATE_STORE, true),
         _ => {
             return Err(Error::unsupported(format!(
                 "the table function {name} is not supported; declare a table with CREATE TABLE"
@@ -128,10 +129,13 @@ fn definition_of(call: &TableCall) -> Result<Definition> {
         }
     };
     let mut options = Options::from_iter(call.named.iter().cloned());
-    match (&call.unnamed[..], options.contains("path")) {
-        ([path], false) => options.set("path", path),
-        ([], true) => {}
-        _ => return Err(Error::invalid(format!("{name} takes one path, and then options as name => value"))),
+    match (&call.unnamed[..], has_path && !options.contains("path")) {
+        ([path], true) => options.set("path", path),
+        ([], false) => {}
+        _ => {
+            let path = if has_path { "one path, and then" } else { "only" };
+            return Err(Error::invalid(format!("{name} takes {path} options as name => value")));
+        }
     }
     Ok(Definition { format: format.into(), options, ..Definition::default() })
 }

@@ -2,14 +2,14 @@
 
 use arrow::array::{AsArray, StringArray, new_empty_array};
 use arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
 
 use super::Parameter::{Any, Map, Optional, Text};
 use super::entry::scalar;
+use super::options::Options;
 use super::rows::{self, Str};
 use super::{Call, Function};
 use crate::json::{self, Path, ReadOptions, WriteOptions};
-use crate::resolve::{Typed, unknown_name};
+use crate::resolve::Typed;
 use crate::{Error, Result, types};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -75,37 +75,4 @@ fn extract(call: Call, compile: fn(&str) -> Option<Path>) -> Result<Typed> {
                 .is_some())
         })
     })
-}
-
-/// A constant map of options.
-struct Options(Vec<(String, String)>);
-
-impl Options {
-    fn of(call: &Call, index: usize, known: &[&str]) -> Result<Self> {
-        let mut options = Vec::new();
-        if index < call.arguments.len()
-            && let ScalarValue::Map(map) = call.constant(index)?
-        {
-            let entries = map.value(0);
-            let (Some(keys), Some(values)) =
-                (entries.column(0).as_string_opt::<i32>(), entries.column(1).as_string_opt::<i32>())
-            else {
-                return Err(Error::analysis(format!(
-                    "the options of {} must be a map of strings",
-                    call.name
-                )));
-            };
-            for (key, value) in keys.iter().flatten().zip(values) {
-                if !known.iter().any(|name| name.eq_ignore_ascii_case(key)) {
-                    return Err(unknown_name("option", key, known.iter().copied()));
-                }
-                options.extend(value.map(|value| (key.to_owned(), value.to_owned())));
-            }
-        }
-        Ok(Self(options))
-    }
-
-    fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
-    }
 }

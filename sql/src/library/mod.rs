@@ -14,6 +14,7 @@ pub(crate) mod aggregate;
 mod analytic;
 mod arithmetic;
 mod arrays;
+mod avro;
 mod calendar;
 mod call;
 pub(crate) mod closure;
@@ -33,6 +34,7 @@ mod lists;
 mod maps;
 mod math;
 mod missing;
+mod options;
 mod patterns;
 mod predicates;
 mod rows;
@@ -72,6 +74,7 @@ pub(crate) const FAMILIES: &[(&str, &[Function])] = &[
     ("With a lambda", lambdas::FUNCTIONS),
     ("Generators", generators::FUNCTIONS),
     ("JSON", json::FUNCTIONS),
+    ("Avro", avro::FUNCTIONS),
     ("Hashes", hashes::FUNCTIONS),
     ("With OVER", analytic::FUNCTIONS),
 ];

@@ -1,7 +1,8 @@
 //! Functions of strings. Lengths and positions count characters, and positions start at one.
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, StringBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, StringBuilder};
 use arrow::datatypes::DataType::{self, Boolean, Int32, Utf8};
+use arrow::datatypes::Int32Type;
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use datafusion::functions::{string, unicode};
@@ -36,6 +37,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         call.kernel(Utf8, join_with_separator)
     }),
     scalar("substring, substr", &[Any, Int, IntOr(i32::MAX)], |call| {
+        if call.type_of(0) == DataType::Binary {
+            return call.kernel(DataType::Binary, part_of_bytes);
+        }
         not_binary(call)?
             .text::<(Str, i32, i32)>(|(text, start, count), out| out.push_str(substring(text, start, count)))
     }),
@@ -208,6 +212,20 @@ fn substring(text: &str, start: i32, count: i32) -> &str {
     let rest = &text[offset(text, first)..];
     let wanted = count.saturating_add(first.min(0));
     if wanted as usize >= rest.len() && wanted >= 0 { rest } else { &rest[..offset(rest, wanted)] }
+}
+
+/// [`substring`], counting bytes.
+fn part_of_bytes(arguments: &Arguments) -> Result<ArrayRef> {
+    let [values, starts, counts] = [arguments.array(0)?, arguments.array(1)?, arguments.array(2)?];
+    let (starts, counts) = (starts.as_primitive::<Int32Type>(), counts.as_primitive::<Int32Type>());
+    let parts = values.as_binary::<i32>().iter().zip(starts).zip(counts).map(|((bytes, start), count)| {
+        let (bytes, start, count) = (bytes?, i64::from(start?), i64::from(count?));
+        let length = bytes.len() as i64;
+        let first = if start < 0 { length + start } else { (start - 1).max(0) };
+        let [from, to] = [first, first + count].map(|at| at.clamp(0, length) as usize);
+        Some(&bytes[from..to.max(from)])
+    });
+    Ok(std::sync::Arc::new(parts.collect::<BinaryArray>()))
 }
 
 /// The arguments are the characters to remove, if they are not just the space, then the text.

@@ -1,4 +1,4 @@
-//! Whether a batch costs only what its input does, however many rows, batches or keys came before it.
+//! Whether a batch costs only what its input does, however many rows, batches, keys or files came before it.
 
 use std::ops::Range;
 
@@ -9,8 +9,8 @@ use super::figures::{Figures, millis, percentile};
 use super::harness::{Case, Harness};
 use super::process::Run;
 use super::standard::{Readings, totals};
-use super::trial::Trial;
-use super::workload::{Input, START_MICROS, Scale, Sink, pick};
+use super::trial::{Feed, Trial};
+use super::workload::{Input, START_MICROS, Scale, Sink, Workload, pick};
 
 pub(super) fn benchmarks(scale: Scale) -> Vec<Benchmark> {
     vec![
@@ -28,6 +28,11 @@ pub(super) fn benchmarks(scale: Scale) -> Vec<Benchmark> {
             "growth/keys",
             "A batch that touches 1,000 keys, of 100,000 stored and of 10 million",
             move |harness, name| keys(harness, name, scale),
+        ),
+        Benchmark::new(
+            "growth/files",
+            "A batch of one file after 100,000, and a listing of their folder",
+            move |harness, name| files(harness, name, scale),
         ),
     ]
 }
@@ -95,6 +100,30 @@ fn keys(harness: &Harness<'_>, name: &str, scale: Scale) -> Result<()> {
         [case("1x", &few), case("100x", &many)],
         &[("p50Ratio", "touchP50Ms"), ("meanRatio", "touchMeanMs")],
     )
+}
+
+/// The first batch reads all the files but a few, which then land one at a time. The scale is on their number.
+fn files(harness: &Harness<'_>, name: &str, scale: Scale) -> Result<()> {
+    const LATER: usize = 15;
+    let read = scale.of(100_000) as usize;
+    let input = Input::new("events", "id BIGINT", &["i AS id"], (read + LATER) as u64, 1);
+    let workload = Workload::new([input], "SELECT * FROM STREAM events");
+    let once = &|trial: &Trial<'_>| {
+        trial.land(0..read)?;
+        let (mut process, mut listings) = (trial.start()?.wait_for_rows(read as u64)?, Vec::new());
+        for number in read..read + LATER {
+            listings.push(millis(trial.time_listing()?));
+            trial.land(number..number + 1)?;
+            process = process.wait_for_rows(number as u64 + 1)?;
+        }
+        let run = process.kill();
+        let (batch, listing) = (Cost::of(&run, 1..1 + LATER).median_millis, percentile(&listings, 50));
+        Ok(Figures::of(&run)
+            .with("lateP50Ms", batch)
+            .with("listingP50Ms", listing)
+            .with("p50Ratio", batch.zip(listing).map(|(batch, listing)| batch / listing)))
+    };
+    harness.measure(name, Case { feed: Feed::Live, once, ..harness.backlog(&workload) })
 }
 
 /// The cost of a batch in a stretch of a backlog.

@@ -4,6 +4,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -97,6 +98,17 @@ impl<'a> Trial<'a> {
             let (name, landing) = (file_name(input, number), self.scratch.path().join(input.table));
             fs::hard_link(folder.join(&name), landing.join(&name)).map_err(cannot_write(&landing))
         })
+    }
+
+    /// The time that the standard library takes to learn the name, size and age of each file that has landed.
+    pub(super) fn time_listing(&self) -> Result<Duration> {
+        let began = Instant::now();
+        for folder in self.tables.iter().map(|table| self.scratch.path().join(table.input.table)) {
+            let listed =
+                fs::read_dir(&folder).and_then(|mut files| files.try_for_each(|it| it?.metadata().map(drop)));
+            listed.map_err(Error::external)?;
+        }
+        Ok(began.elapsed())
     }
 
     /// Starts a process that runs a batch whenever there is data, until it is killed.

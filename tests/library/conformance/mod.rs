@@ -1,14 +1,14 @@
 //! The conformance checks pass on the built-in connectors, and fail on a connector that breaks any one rule.
 
 mod sinks;
-mod sources;
+pub(super) mod sources;
 
 use std::sync::Arc;
 
 use tailrace::Result;
 use tailrace::connector::Format;
 
-fn built_in(name: &str) -> Arc<dyn Format> {
+pub(super) fn built_in(name: &str) -> Arc<dyn Format> {
     tailrace_connectors::formats().into_iter().find(|(known, _)| *known == name).unwrap().1
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tailrace::arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch};
 use tailrace::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use tailrace::connector::{Format, Offset, Position, RateLimit, Slice, Source, Split, Table, TableRequest};
-use tailrace::testing::SourceCheck;
+use tailrace::testing::{SourceCheck, Sweep};
 use tailrace::{Error, MemoryStream, Reader, Result, Session};
 
 use super::{assert_breaks, built_in};
@@ -21,7 +21,11 @@ impl Format for Tap {
     }
 }
 
-fn table_of(session: &Session, format: &str, describe: impl Fn(Reader) -> Reader) -> Result<Arc<dyn Table>> {
+pub(crate) fn table_of(
+    session: &Session,
+    format: &str,
+    describe: impl Fn(Reader) -> Reader,
+) -> Result<Arc<dyn Table>> {
     let tap = Arc::new(Tap(built_in(format), Mutex::default()));
     session.register_format(format, tap.clone());
     describe(session.read_stream().format(format)).load(None)?;
@@ -44,6 +48,42 @@ fn the_file_source_conforms_with_and_without_a_rate_limit() -> Result<()> {
         };
         SourceCheck::new(|session| table_of(session, "json", describe), add).run()?;
     }
+    Ok(())
+}
+
+#[test]
+fn auto_loader_conforms_with_the_schema_that_it_keeps() -> Result<()> {
+    let scratch = Scratch::new();
+    std::fs::create_dir(scratch.path("in")).unwrap();
+    let describe = |reader: Reader| {
+        let reader = reader.option("path", scratch.path("in").display()).option("cloudFiles.format", "json");
+        let reader = reader.option("cloudFiles.schemaLocation", scratch.path("schema").display());
+        reader.option("cloudFiles.schemaHints", "id INT").option("cloudFiles.maxFilesPerTrigger", 1)
+    };
+    let add = |round: usize| {
+        scratch.land("in", &[json!({"id": round})]);
+        Ok(json!([{"id": round}]))
+    };
+    SourceCheck::new(|session| table_of(session, "cloudfiles", describe), add).run()
+}
+
+#[test]
+fn auto_loader_survives_the_fault_sweep_on_avro_files() -> Result<()> {
+    let sweep = Sweep::new(|trial| {
+        // Inside the trial's folder, so that faults strike its reads.
+        let folder = trial.folder().join("in");
+        std::fs::create_dir_all(&folder).unwrap();
+        for name in ["deflate.avro", "snappy.avro"].into_iter().filter(|name| !folder.join(name).exists()) {
+            std::fs::copy(
+                format!("{}/tests/data/avro/{name}", env!("CARGO_MANIFEST_DIR")),
+                folder.join(name),
+            )
+            .unwrap();
+        }
+        let sql = format!("SELECT * FROM STREAM read_files('{}', maxFilesPerTrigger => 1)", folder.display());
+        Ok(trial.session().sql(&sql)?.write_stream().format("delta"))
+    });
+    assert!(sweep.limit(60).run()?.fault_count() >= 50);
     Ok(())
 }
 

@@ -21,8 +21,10 @@ pub(super) struct Upstream {
     pub(super) session: Session,
 }
 
-fn fixtures() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/delta")
+/// `make interop` names tables that Spark has just written.
+pub(super) fn fixtures() -> PathBuf {
+    let kept = || Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/delta");
+    std::env::var_os("TAILRACE_TEST_DELTA_TABLES").map_or_else(kept, PathBuf::from)
 }
 
 /// Copies what `to` lacks of one of delta-spark's tables, as it was at `version`.

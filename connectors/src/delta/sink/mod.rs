@@ -57,7 +57,7 @@ enum Record {
 
 impl Record {
     fn of(staged: &Staged) -> Result<Option<Self>> {
-        read_record("delta", staged)
+        read_record("delta sink", staged)
     }
 }
 
@@ -171,6 +171,7 @@ impl Sink for DeltaSink {
 
     fn open(&mut self, run: &Run<'_>) -> Result<Resume> {
         let table = &self.settings.log.table;
+        table.require_conditional_writes()?;
         self.attempt = Attempt::of(run);
         let head = self.head.insert(Head::load(&self.settings, run.query_id)?);
         if !self.settings.is_stream() {

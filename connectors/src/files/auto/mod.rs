@@ -211,6 +211,7 @@ impl Asked {
 fn format_of(files: &FileSet, option: &str) -> Result<FileFormat> {
     let by_name = |file: FileInfo| {
         file.location.name().to_lowercase().split('.').skip(1).find_map(|extension| match extension {
+            "avro" => Some(FileFormat::Avro),
             "csv" | "tsv" => Some(FileFormat::Csv),
             "json" | "jsonl" | "ndjson" => Some(FileFormat::Json),
             "parquet" => Some(FileFormat::Parquet),
@@ -220,7 +221,7 @@ fn format_of(files: &FileSet, option: &str) -> Result<FileFormat> {
     };
     files.list()?.into_iter().map(by_name).all_equal_value().ok().flatten().ok_or_else(|| {
         Error::invalid(format!(
-            "the names in {} do not show one format; set '{option}' to csv, json, parquet or text",
+            "the names in {} do not show one format; set '{option}' to avro, csv, json, parquet or text",
             files.path()
         ))
     })

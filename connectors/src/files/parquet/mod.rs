@@ -1,54 +1,42 @@
 //! Parquet files: a piece for each row group, read a page at a time.
 
-mod adapt;
 mod dictionaries;
-mod rescue;
+mod int96;
 mod stored;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::array::new_null_array;
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Fields, SchemaRef};
 use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
 use parquet::file::metadata::ParquetStatisticsPolicy;
+use tailrace_engine::Result;
 use tailrace_engine::connector::{Emit, FileInfo, OptionReader};
-use tailrace_engine::{Error, ErrorKind, Result};
-use tailrace_sql::types::{canonical_type, type_ddl};
 
 use super::reader::{BATCH_BYTES, BATCH_ROWS, Fault, Habits, Inference, Piece, Reader, Wanted, Warnings};
+use super::typed::{self, Merging};
 use stored::StoredFile;
 
 /// A file up to this size is one piece, and is fetched in one request by the thread that decodes it.
 const SMALL_FILE_BYTES: u64 = 256 << 10;
 const NARROW_ROW_BYTES: i64 = 32;
 
-pub(super) struct ParquetReader {
-    merges_schemas: bool,
-    has_varying_columns: bool,
-}
+pub(super) struct ParquetReader(Merging);
 
 impl ParquetReader {
     pub(super) fn new(options: &mut OptionReader<'_>, habits: Habits) -> Result<Self> {
-        for name in ["datetimeRebaseMode", "int96RebaseMode"] {
-            let expected = "CORRECTED, since dates are never converted from the Julian calendar";
-            options.parsed(name, expected, |mode| mode.eq_ignore_ascii_case("CORRECTED").then_some(()))?;
-        }
-        let Habits { has_varying_columns, .. } = habits;
-        Ok(Self {
-            merges_schemas: options.flag("mergeSchema")?.unwrap_or(has_varying_columns),
-            has_varying_columns,
-        })
+        typed::refuse_rebasing(options, &["datetimeRebaseMode", "int96RebaseMode"])?;
+        Ok(Self(Merging::new(options, habits)?))
     }
 }
 
 impl Reader for ParquetReader {
     fn inference(&self, _: &Fields) -> Box<dyn Inference + '_> {
-        Box::new(Footers { reader: self, columns: Vec::new() })
+        self.0.inference(|file| Ok(stored_schema(file)?.fields().clone()))
     }
 
     fn check_schema(&self, _: &SchemaRef) -> Result<()> {
@@ -80,7 +68,7 @@ pub(crate) fn pieces(
 ) -> Result<Vec<Piece>, Fault> {
     let (file_schema, warnings) = (Arc::clone(&schema), Warnings::muted());
     let wanted = Wanted { file_schema, schema, warnings, rejects: None, takes_dictionaries, rescues: false };
-    Arc::new(ParquetReader { merges_schemas: false, has_varying_columns: false }).pieces(file, &wanted)
+    Arc::new(ParquetReader(Merging::default())).pieces(file, &wanted)
 }
 
 /// The file's own columns, with their field ids.
@@ -103,17 +91,7 @@ struct OpenFile {
 impl OpenFile {
     fn new(bytes: StoredFile, wanted: Wanted) -> Result<Self, Fault> {
         let footer = read_footer(&bytes)?;
-        let mut roots = Vec::new();
-        for name in wanted.schema.fields().iter().map(|field| field.name()) {
-            let root = adapt::position(footer.schema().fields(), name);
-            if root.is_none() {
-                let file = bytes.location();
-                wanted
-                    .warnings
-                    .once(name, || format!("{file} has no column `{name}`, so it is NULL in its rows"));
-            }
-            roots.push(root);
-        }
+        let roots = typed::places(footer.schema().fields(), &wanted, bytes.location());
         let others = (0..footer.schema().fields().len()).filter(|_| wanted.rescues);
         let present = roots.iter().flatten().copied().chain(others).sorted().dedup().collect_vec();
         let decoded_at = roots.iter().map(|root| present.binary_search(root.as_ref()?).ok()).collect();
@@ -146,18 +124,7 @@ impl OpenFile {
             .with_batch_size((BATCH_BYTES / row_bytes as usize).clamp(1, most_rows));
         let mut batches = decoding(&self.bytes, || builder.build())?;
         while let Some(decoded) = decoding(&self.bytes, || batches.next().transpose())? {
-            if self.wanted.rescues {
-                let columns = rescue::columns(&decoded, self.wanted.schema.fields(), &self.decoded_at)?;
-                emit(self.wanted.batch(columns, decoded.num_rows())?)?;
-                continue;
-            }
-            let columns =
-                self.wanted.schema.fields().iter().zip(&self.decoded_at).map(|(field, index)| match index {
-                    Some(index) => adapt::column(decoded.column(*index), field)
-                        .map_err(|e| e.context(self.bytes.location())),
-                    None => Ok(new_null_array(field.data_type(), decoded.num_rows())),
-                });
-            emit(self.wanted.batch(columns.try_collect()?, decoded.num_rows())?)?;
+            emit(typed::fit(&decoded, &self.decoded_at, &self.wanted, self.bytes.location())?)?;
         }
         Ok(())
     }
@@ -170,7 +137,7 @@ fn read_footer(bytes: &StoredFile) -> Result<ArrowReaderMetadata, Fault> {
             .with_skip_arrow_metadata(true)
             .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
         let footer = ArrowReaderMetadata::load(bytes, options)?;
-        match adapt::with_int96_as_micros(footer.schema(), footer.parquet_schema()) {
+        match int96::with_int96_as_micros(footer.schema(), footer.parquet_schema()) {
             Some(schema) => ArrowReaderMetadata::try_new(
                 Arc::clone(footer.metadata()),
                 ArrowReaderOptions::new().with_schema(schema),
@@ -194,43 +161,4 @@ fn decoding<T, E: ToString>(bytes: &StoredFile, step: impl FnOnce() -> Result<T,
             Fault::Corrupt(format!("it is damaged, cut short or not Parquet ({reason})"))
         }
     })
-}
-
-/// The columns of the first file, or with `mergeSchema` of all.
-struct Footers<'a> {
-    reader: &'a ParquetReader,
-    columns: Vec<Field>,
-}
-
-impl Inference for Footers<'_> {
-    fn add(&mut self, file: &FileInfo) -> Result<bool, Fault> {
-        let footer = read_footer(&StoredFile::new(file.clone()))?;
-        for field in footer.schema().fields() {
-            let (location, name) = (&file.location, field.name());
-            let found = canonical_type(field.data_type()).map_err(|error| {
-                Error::unsupported(format!(
-                    "{location}: cannot read `{name}`: {error}; give a schema without it"
-                ))
-            })?;
-            let Some(known) = self.columns.iter_mut().find(|known| known.name() == name) else {
-                self.columns.push(Field::new(name, found, true));
-                continue;
-            };
-            // Auto Loader keeps the first type, as it would if the file came later. A hint may then override it.
-            let first = self.reader.has_varying_columns.then(|| known.data_type().clone());
-            let merged = adapt::merged(known.data_type(), &found).or(first).ok_or_else(|| {
-                let (found, known) = (type_ddl(&found), type_ddl(known.data_type()));
-                let message = format!(
-                    "`{name}` is {found} in {location} and {known} in earlier files; give the schema"
-                );
-                Error::new(ErrorKind::Data, message)
-            })?;
-            known.set_data_type(merged);
-        }
-        Ok(self.reader.merges_schemas)
-    }
-
-    fn finish(&self) -> Result<Schema> {
-        Ok(Schema::new(self.columns.clone()))
-    }
 }

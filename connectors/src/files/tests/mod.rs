@@ -1,6 +1,7 @@
 //! Reads real files through a session.
 
 mod auto;
+mod avro;
 mod batch;
 mod fuzz;
 mod lines;
