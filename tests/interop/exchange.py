@@ -57,7 +57,7 @@ KINDS = {
             TBLPROPERTIES (delta.enableChangeDataFeed = true, delta.enableDeletionVectors = true)""",
     ),
     "with_rejects": Kind(
-        "SELECT id FROM (SELECT id, timestamp_seconds(-id) AS at FROM STREAM events)"
+        "SELECT id FROM (SELECT id, timestamp_seconds(1000 - id) AS at FROM STREAM events)"
         " WATERMARK at DELAY OF INTERVAL 1 SECOND GROUP BY id, window(at, '1 second')",
         "--rejects rejects --final-flush",
         expected="SELECT id FROM events WHERE id < 210",
@@ -155,7 +155,7 @@ def main() -> None:
             Path(f"events/{file:03}.json").write_text("".join(f'{{"id": {number}}}\n' for number in ids))
         # A file that Spark did not write says nothing of its calendar.
         spark = start_spark(scratch, more={"spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED"})
-        spark.range(FILES * ROWS_PER_FILE).createTempView("events")
+        spark.read.schema("id BIGINT").json(f"{scratch}/events").createTempView("events")
         exchange_tables(spark, tailrace)
         with run_broker(Path(scratch, "broker")) as servers:
             exchange_records(spark, tailrace, servers)

@@ -1,5 +1,7 @@
 """Spark with Delta, Kafka and Avro, on loopback."""
 
+from pathlib import Path
+
 import pyspark
 from delta import configure_spark_with_delta_pip
 from pyspark.sql import SparkSession
@@ -14,6 +16,7 @@ def start_spark(warehouse: str, threads: int = 1, more: Settings | None = None) 
     settings: Settings = {
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.host": "127.0.0.1",
+        "spark.jars.ivySettings": str(Path(__file__).with_name("ivysettings.xml")),
         "spark.ui.enabled": False,
         "spark.ui.showConsoleProgress": False,
         "spark.sql.session.timeZone": "UTC",

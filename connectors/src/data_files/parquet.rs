@@ -7,9 +7,10 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use itertools::Itertools;
-use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::Compression;
+use parquet::basic::Type::{DOUBLE, FLOAT};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -93,6 +94,13 @@ impl Parquet {
         {
             properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
         }
+        // The library's maximum passes over NaN, so Spark, which orders NaN above every number, would skip such rows.
+        let stored =
+            ArrowSchemaConverter::new().with_coerce_types(true).convert(&self.schema).map_err(failed)?;
+        for column in stored.columns().iter().filter(|it| matches!(it.physical_type(), FLOAT | DOUBLE)) {
+            properties =
+                properties.set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
+        }
         let options =
             ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
         ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&self.schema), options).map_err(failed)
@@ -148,9 +156,24 @@ fn failed(error: ParquetError) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::{Int64Array, StringArray};
+    use arrow::array::{Float32Array, Int64Array, StringArray, StructArray};
 
     use super::*;
+
+    #[test]
+    fn no_float_has_a_maximum_that_hides_its_nan() {
+        let floats: ArrayRef = Arc::new(Float32Array::from(vec![1.0, f32::NAN]));
+        let inner = StructArray::try_from(vec![("f", floats.clone())]).unwrap();
+        let numbers = Arc::new(Int64Array::from(vec![1, 2]));
+        let rows =
+            RecordBatch::try_from_iter([("f", floats), ("s", Arc::new(inner)), ("n", numbers)]).unwrap();
+        let format = Parquet::new(rows.schema(), Codec(Compression::UNCOMPRESSED, "")).unwrap();
+        let mut writer = format.writer(rows.columns()).unwrap();
+        writer.write(&rows).unwrap();
+        let footer = writer.close().unwrap();
+        let described = footer.row_group(0).columns().iter().map(|column| column.statistics().is_some());
+        assert_eq!(described.collect_vec(), [false, false, true]);
+    }
 
     #[test]
     fn only_a_long_column_with_next_to_no_repeats_goes_without_a_dictionary() {

@@ -53,7 +53,6 @@ enum Node {
 #[derive(PartialEq, PartialOrd)]
 enum Bound<'a> {
     Integer(i128),
-    Float(f64),
     Text(&'a str),
 }
 
@@ -67,6 +66,8 @@ impl Columns {
                 columns.retain(|(path, _)| names.iter().any(|name| path.starts_with(name)))
             }
         }
+        // The footer has nothing on these.
+        columns.retain(|(_, data_type)| !data_type.is_floating());
         Self(columns)
     }
 
@@ -93,10 +94,7 @@ impl Columns {
             let min = bounds.iter().map(|(min, _)| min).reduce(|a, b| if b < a { b } else { a });
             let max = bounds.iter().map(|(_, max)| max).reduce(|a, b| if b > a { b } else { a });
             insert(&mut file.min_values, path, min.and_then(|min| spell(min, data_type)));
-            // Parquet's maximum passes over NaN, which Spark orders above every number.
-            if !data_type.is_floating() {
-                insert(&mut file.max_values, path, max.and_then(|max| spell(max, data_type)));
-            }
+            insert(&mut file.max_values, path, max.and_then(|max| spell(max, data_type)));
         }
         serde_json::to_string(&file).ok()
     }
@@ -122,8 +120,6 @@ fn bounds_of(statistics: &Statistics) -> Option<(Bound<'_>, Bound<'_>)> {
     match statistics {
         Statistics::Int32(values) => both(values, |&value| Some(Bound::Integer(value.into()))),
         Statistics::Int64(values) => both(values, |&value| Some(Bound::Integer(value.into()))),
-        Statistics::Float(values) => both(values, |&value| Some(Bound::Float(value.into()))),
-        Statistics::Double(values) => both(values, |&value| Some(Bound::Float(value))),
         Statistics::ByteArray(values) => both(values, |value| value.as_utf8().ok().map(Bound::Text)),
         Statistics::FixedLenByteArray(values) => both(values, |value| {
             let sign = if value.data().first()? & 0x80 == 0 { 0 } else { -1 };
@@ -131,7 +127,7 @@ fn bounds_of(statistics: &Statistics) -> Option<(Bound<'_>, Bound<'_>)> {
                 value.data().iter().fold(sign, |number, &byte| number << 8 | i128::from(byte)),
             ))
         }),
-        Statistics::Boolean(_) | Statistics::Int96(_) => None,
+        Statistics::Boolean(_) | Statistics::Int96(_) | Statistics::Float(_) | Statistics::Double(_) => None,
     }
 }
 
@@ -149,7 +145,6 @@ fn spell(bound: &Bound<'_>, data_type: &DataType) -> Option<String> {
             Some(Decimal128Type::format_decimal(*unscaled, *precision, *scale))
         }
         (Bound::Integer(value), _) => Some(value.to_string()),
-        (Bound::Float(value), _) => value.is_finite().then(|| json!(value).to_string()),
         (Bound::Text(text), DataType::Utf8) => Some(json!(text).to_string()),
         (Bound::Text(_), _) => None,
     }

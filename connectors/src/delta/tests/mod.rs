@@ -311,11 +311,11 @@ fn statistics_are_exact_and_leave_out_unsafe_bounds() {
     let test = Fixture::new("n INT");
     append(&test, EVERY_TYPE).unwrap();
     let shared = r#""i":3,"l":4,"m":-12345678901234567890.12345,"ntz":"2024-01-02T03:04:05","s":2,"st":{"x":7},"t":"é","ts":"2024-01-02T03:04:05.678901Z","y":1"#;
-    let nulls = r#""b":0,"bin":0,"d":0,"day":0,"f":0,"i":0,"l":0,"m":0,"ntz":0,"s":0,"st":{"x":0},"t":0,"ts":0,"y":0"#;
+    let nulls = r#""b":0,"bin":0,"day":0,"i":0,"l":0,"m":0,"ntz":0,"s":0,"st":{"x":0},"t":0,"ts":0,"y":0"#;
     assert_eq!(
         actions(&test, 0, "add")[0]["stats"],
         format!(
-            r#"{{"numRecords":1,"minValues":{{"d":10000000000.0,"day":"1969-12-31","f":1.5,{shared}}},"maxValues":{{"day":"1969-12-31",{shared}}},"nullCount":{{{nulls}}}}}"#
+            r#"{{"numRecords":1,"minValues":{{"day":"1969-12-31",{shared}}},"maxValues":{{"day":"1969-12-31",{shared}}},"nullCount":{{{nulls}}}}}"#
         )
     );
 }
