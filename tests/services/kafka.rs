@@ -144,7 +144,10 @@ impl Topic {
     pub(crate) fn begin(&self, words: &str) -> Transaction {
         let producer = self.fence(&Uuid::new_v4().to_string());
         producer.begin_transaction().unwrap();
-        Self::send_with(&producer, words.split_whitespace().map(|word| self.record(0).payload(word)));
+        Self::send_with(
+            &producer,
+            words.split_whitespace().map(|word| self.record(0).key(word).payload(word)),
+        );
         Transaction(producer)
     }
 

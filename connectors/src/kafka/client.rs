@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rdkafka::config::FromClientConfigAndContext;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
@@ -15,6 +15,8 @@ use tailrace_engine::{Error, ErrorKind, Result};
 
 use super::properties;
 
+pub(super) const ISOLATION: &str = "isolation.level";
+pub(super) const UNCOMMITTED: &str = "read_uncommitted";
 const SERVERS: &str = "bootstrap.servers";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const FIRST_ATTEMPT: Duration = Duration::from_secs(1);
@@ -35,7 +37,13 @@ impl Connection {
         let timeout = options.count("kafka.default.api.timeout.ms")?.map_or(DEFAULT_TIMEOUT, millis);
         let mut given = options.with_prefix("kafka.");
         given.remove("default.api.timeout.ms");
-        given.extend(options.text("bootstrapServers").map(|servers| (SERVERS.into(), servers.into())));
+        if let Some(servers) = options.text("bootstrapServers")
+            && given.insert(SERVERS.into(), servers.into()).is_some_and(|other| other != servers)
+        {
+            return Err(Error::invalid(
+                "'bootstrapServers' and 'kafka.bootstrap.servers' differ; remove one",
+            ));
+        }
         let connection = Self { properties: properties::translate(given)?, timeout };
         connection.config(&[]).create_native_config().map_err(misconfigured)?;
         if connection.get(SERVERS).is_none_or(|servers| servers.trim().is_empty()) {
@@ -76,7 +84,9 @@ impl Connection {
         ];
         let defaults =
             common.iter().chain(defaults).map(|(name, value)| (name.to_string(), value.to_string()));
-        defaults.chain(self.properties.clone()).collect()
+        let mut config: ClientConfig = defaults.chain(self.properties.clone()).collect();
+        config.set_log_level(RDKafkaLogLevel::Warning);
+        config
     }
 
     /// Makes a request until it succeeds, the time is up, or the cluster refuses us. It is told how long it may take.
@@ -114,7 +124,7 @@ impl Connection {
         let remedy = if witness.was_refused() {
             "the credentials and certificates"
         } else {
-            "the brokers and the options"
+            "the brokers, 'kafka.security.protocol' and the other options"
         };
         let message =
             format!("cannot {doing} in Kafka at {servers}: {error}{heard}; check {remedy}, and run again");
@@ -166,6 +176,8 @@ fn is_refusal(code: Code) -> bool {
 pub(super) struct Witness {
     last: Mutex<Option<(Code, String)>>,
     undelivered: Mutex<Option<(String, KafkaError)>>,
+    /// What it said of properties that have no effect.
+    ignored: Mutex<Vec<String>>,
 }
 
 impl Witness {
@@ -177,6 +189,11 @@ impl Witness {
         self.last.lock().take();
     }
 
+    /// For the one client of a source or sink that the user's properties are meant for.
+    pub(super) fn warn_of_ignored_properties(&self) {
+        self.ignored.lock().drain(..).for_each(|notice| tracing::warn!("Kafka's client says: {notice}"));
+    }
+
     /// The topic of the first record that was not delivered, and why.
     pub(super) fn undelivered(&self) -> Option<(String, KafkaError)> {
         self.undelivered.lock().clone()
@@ -184,7 +201,11 @@ impl Witness {
 }
 
 impl ClientContext for Witness {
-    fn log(&self, _: rdkafka::config::RDKafkaLogLevel, facility: &str, message: &str) {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        if facility == "CONFWARN" {
+            // The name of a thread comes first.
+            self.ignored.lock().push(message.split_once("]: ").map_or(message, |(_, notice)| notice).into());
+        }
         tracing::debug!("Kafka {facility}: {message}");
     }
 

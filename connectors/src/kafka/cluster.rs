@@ -1,5 +1,6 @@
 //! Asking a cluster for its partitions and their offsets.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use rdkafka::consumer::Consumer as _;
@@ -7,18 +8,41 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use tailrace_engine::Result;
 
-use super::client::{Connection, Consumer};
+use super::client::{Connection, Consumer, ISOLATION, UNCOMMITTED};
 use super::offsets::{LATEST, Offsets, Partition};
 
 pub(super) struct Cluster {
     pub(super) connection: Connection,
     /// It reads no records.
     client: Consumer,
+    /// The same cluster with its open transactions, once that has been needed.
+    uncommitted: OnceLock<Box<Self>>,
 }
 
 impl Cluster {
     pub(super) fn connect(connection: Connection) -> Result<Self> {
-        Ok(Self { client: connection.clone().with("group.id", None).client(&[])?, connection })
+        let client = connection.clone().with("group.id", None).client(&[])?;
+        Ok(Self { client, connection, uncommitted: OnceLock::new() })
+    }
+
+    /// Whether a partition that seems to end before `offset` reaches it after all, behind an open transaction.
+    pub(super) fn holds_back(&self, partition: &Partition, offset: i64) -> Result<bool> {
+        if self.connection.get(ISOLATION) == Some(UNCOMMITTED) {
+            return Ok(false);
+        }
+        let uncommitted = match self.uncommitted.get() {
+            Some(cluster) => cluster,
+            None => {
+                let cluster = Self::connect(self.connection.clone().with(ISOLATION, Some(UNCOMMITTED)))?;
+                self.uncommitted.get_or_init(|| Box::new(cluster))
+            }
+        };
+        Ok(uncommitted.offset_at(partition, LATEST)? >= offset)
+    }
+
+    pub(super) fn warn_of_ignored_properties(&self) {
+        self.listen();
+        self.client.context().warn_of_ignored_properties();
     }
 
     /// The partitions of a topic, which has none if it does not exist, or else of all topics.
@@ -71,8 +95,11 @@ impl Cluster {
     }
 
     fn ask<T>(&self, doing: &str, request: impl FnMut(Duration) -> KafkaResult<T>) -> Result<T> {
-        // A poll that only logs gives nothing, though more may wait.
-        let listen = || (0..64).for_each(|_| drop(self.client.poll(Duration::ZERO)));
-        self.connection.persist(doing, self.client.context(), listen, request)
+        self.connection.persist(doing, self.client.context(), || self.listen(), request)
+    }
+
+    /// A poll that only logs gives nothing, though more may wait.
+    fn listen(&self) {
+        (0..64).for_each(|_| drop(self.client.poll(Duration::ZERO)));
     }
 }

@@ -42,8 +42,7 @@ pub(super) enum OnLoss {
 impl OnLoss {
     pub(super) fn report(self, what: String) -> Result<()> {
         if self == Self::Fail {
-            let remedy =
-                "set 'failOnDataLoss' to false to go on without them, or start again with a new checkpoint";
+            let remedy = "set 'failOnDataLoss' to false to go on without them";
             return Err(Error::new(ErrorKind::Data, format!("Kafka records may be lost: {what}; {remedy}")));
         }
         tracing::warn!("Kafka records may be lost: {what}; going on, since 'failOnDataLoss' is false");
@@ -152,13 +151,27 @@ impl Fetch<'_> {
                 Some(Err(_)) | None => {}
             }
             if waiting_since.get_or_insert_with(Instant::now).elapsed() >= fetcher.timeout {
-                if end == End::TooEarly {
-                    return self.lose(self.left.0.end, "the partition ends before them");
-                }
-                return Err(self.failed(&format!("no record came for {:?}", fetcher.timeout)));
+                return self.give_up(end);
             }
         }
         Ok(())
+    }
+
+    /// No record has come in time.
+    fn give_up(&mut self, end: End) -> Result<()> {
+        let (cluster, Range { start, end: wanted }) = (&self.fetcher.cluster, self.left.0.clone());
+        let seems_short = cluster.offset_at(self.partition, LATEST)? < wanted;
+        if seems_short && cluster.holds_back(self.partition, wanted)? {
+            let message = format!(
+                "an open transaction holds up {} at offset {start}; restart its writer, or run again when it has timed out",
+                self.partition
+            );
+            return Err(Error::new(ErrorKind::Storage, message));
+        }
+        if seems_short && end == End::TooEarly {
+            return self.lose(wanted, "the partition ends before them");
+        }
+        Err(self.failed(&format!("no record came for {:?}", self.fetcher.timeout)))
     }
 
     fn place(&self) -> Result<()> {
@@ -180,7 +193,9 @@ impl Fetch<'_> {
         let (earliest, latest) = (offset_at(EARLIEST)?, offset_at(LATEST)?);
         if earliest > self.left.0.start {
             self.lose(earliest, "they were deleted, as retention does, before they were read")?;
-        } else if latest < self.left.0.start {
+        } else if latest < self.left.0.start
+            && !self.fetcher.cluster.holds_back(self.partition, self.left.0.start)?
+        {
             self.lose(self.left.0.end, "the partition ends before them")?;
         }
         self.place()

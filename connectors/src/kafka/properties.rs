@@ -21,7 +21,10 @@ const RESERVED: [(&str, &str); 11] = [
     ("plugin.library.paths", "remove it"),
 ];
 
-const RENAMED: [(&str, &str); 9] = [
+/// The first two are librdkafka's other names for properties that we look at.
+const RENAMED: [(&str, &str); 11] = [
+    ("metadata.broker.list", "bootstrap.servers"),
+    ("request.required.acks", "acks"),
     ("fetch.max.wait.ms", "fetch.wait.max.ms"),
     ("max.request.size", "message.max.bytes"),
     ("receive.buffer.bytes", "socket.receive.buffer.bytes"),
@@ -33,24 +36,38 @@ const RENAMED: [(&str, &str); 9] = [
     ("ssl.keystore.key", "ssl.key.pem"),
 ];
 
-/// They tune the Java client, and librdkafka has nothing like them.
-const NO_EFFECT: [&str; 4] =
-    ["buffer.memory", "max.block.ms", "max.poll.records", "partition.assignment.strategy"];
+/// The last would read from followers, and the end of one that lags looks like a gap that compaction has left. The
+/// others tune the Java client, and librdkafka has nothing like them.
+const NO_EFFECT: [&str; 5] =
+    ["buffer.memory", "max.block.ms", "max.poll.records", "partition.assignment.strategy", "client.rack"];
+
+/// The properties that name a file.
+const FILES: [&str; 2] = ["ssl.truststore.location", "ssl.keystore.location"];
 
 /// librdkafka's properties for those that the user gave, by their names after `kafka.` in lower case.
 ///
-/// No error repeats a value, since any might be a secret.
+/// No error repeats a value but a file's name, since any other might be a secret.
 pub(super) fn translate(mut given: BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
-    if let Some((name, remedy)) = RESERVED.iter().find(|(name, _)| given.contains_key(*name)) {
-        return Err(Error::invalid(format!("'kafka.{name}' cannot be set; {remedy}")));
+    for name in given.keys() {
+        // librdkafka also takes a property with this before it.
+        let bare = name.strip_prefix("topic.").unwrap_or(name);
+        if let Some((_, remedy)) = RESERVED.iter().find(|(reserved, _)| *reserved == bare) {
+            return Err(Error::invalid(format!("'kafka.{name}' cannot be set; {remedy}")));
+        }
     }
     for name in NO_EFFECT.iter().filter(|name| given.remove(**name).is_some()) {
-        tracing::warn!("'kafka.{name}' tunes Kafka's Java client and has no effect here");
+        tracing::warn!("'kafka.{name}' has no effect here");
     }
     if let Some(module) = given.remove("sasl.jaas.config") {
         given.extend(login(&module)?);
     }
+    let files = FILES.map(|name| given.get(name).cloned());
+    check_protocol(&given)?;
     key_stores(&mut given)?;
+    for (name, file) in FILES.iter().zip(files).filter_map(|(name, file)| Some((name, file?))) {
+        std::fs::metadata(&file)
+            .map_err(|error| Error::invalid(format!("cannot read {file}: {error}; check 'kafka.{name}'")))?;
+    }
     if let Some(algorithm) = given.get_mut("ssl.endpoint.identification.algorithm").filter(|it| it.is_empty())
     {
         *algorithm = "none".into();
@@ -59,6 +76,23 @@ pub(super) fn translate(mut given: BTreeMap<String, String>) -> Result<BTreeMap<
         RENAMED.iter().find(|(java, _)| *java == name).map_or(name, |(_, ours)| (*ours).into())
     };
     Ok(given.into_iter().map(|(name, value)| (renamed(name), value)).collect())
+}
+
+fn check_protocol(given: &BTreeMap<String, String>) -> Result<()> {
+    let protocol = given.get("security.protocol").map(|it| it.to_lowercase()).unwrap_or_default();
+    let has_any = |prefix: &str| given.keys().any(|name| name.starts_with(prefix));
+    for layer in ["sasl", "ssl"].into_iter().filter(|it| has_any(&format!("{it}.")) && !protocol.contains(it))
+    {
+        tracing::warn!(
+            "'kafka.{layer}.*' has no effect unless 'kafka.security.protocol' is such as SASL_SSL"
+        );
+    }
+    if protocol.starts_with("sasl") && !has_any("sasl.mechanism") {
+        return Err(Error::unsupported(
+            "there is no Kerberos, which is the default; set 'kafka.sasl.mechanism' to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512",
+        ));
+    }
+    Ok(())
 }
 
 /// The user and the password in the settings of a JAAS login module.
@@ -135,13 +169,13 @@ mod tests {
     #[test]
     fn stores_are_translated_or_refused_with_the_way_to_convert_them() {
         let given = [
-            ("ssl.truststore.location", "ca.crt"),
-            ("ssl.keystore.location", "me"),
+            ("ssl.truststore.location", "Cargo.toml"),
+            ("ssl.keystore.location", "src"),
             ("ssl.keystore.type", "PEM"),
         ];
         assert_eq!(
             translated(&given).unwrap(),
-            "ssl.ca.location=ca.crt ssl.certificate.location=me ssl.key.location=me"
+            "ssl.ca.location=Cargo.toml ssl.certificate.location=src ssl.key.location=src"
         );
         for store in ["ssl.truststore.location", "ssl.keystore.location"] {
             assert!(translated(&[(store, "client.JKS")]).unwrap_err().to_string().contains("keytool"));

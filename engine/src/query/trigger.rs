@@ -14,6 +14,8 @@ use crate::{Clock, Error, Result};
 const FIRST_POLL: Duration = Duration::from_millis(2);
 /// A query that stays idle waits at least this many times as long as a look for data takes, however large the folder.
 const IDLE_RATIO: u32 = 20;
+/// But no longer than this, since a look may have been waiting for a server to come back.
+const LONGEST_IDLE: Duration = Duration::from_secs(10);
 /// The clock is the session's, which may jump, so a long wait reads it now and then.
 const CLOCK_CHECK: Duration = Duration::from_millis(100);
 
@@ -98,7 +100,7 @@ fn as_data_arrives(execution: &mut Execution, clock: &dyn Clock) -> Result<()> {
         } else {
             control.set_status(Status::idle("Waiting for data to arrive"));
             control.found_no_data(ticket);
-            sleep = delay.min(longest.max(began.elapsed() * IDLE_RATIO));
+            sleep = delay.min(longest.max((began.elapsed() * IDLE_RATIO).min(LONGEST_IDLE)));
             delay = delay.saturating_mul(2);
         }
         control.sleep(clock.before_trigger(sleep), Some(ticket))?;

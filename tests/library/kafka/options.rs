@@ -21,6 +21,10 @@ fn a_mistaken_option_of_the_source_is_refused_with_the_remedy() {
             "SERVERS, subscribe => 'a', `kafka.sasl.pasword` => 'hunter2'",
             "unknown option 'kafka.sasl.pasword'; remove",
         ),
+        ("SERVERS, subscribe => 'a', `kafka.topic.auto.offset.reset` => 'earliest'", "set 'startingOffsets'"),
+        ("SERVERS, subscribe => 'a', `kafka.bootstrap.servers` => '127.0.0.1:2'", "differ"),
+        ("SERVERS, subscribe => 'a', `kafka.security.protocol` => 'SASL_SSL'", "set 'kafka.sasl.mechanism'"),
+        ("SERVERS, subscribe => 'a', `kafka.ssl.truststore.location` => 'no.pem'", "cannot read no.pem"),
         ("'a'", "takes only options"),
     ] {
         let arguments = arguments.replace("SERVERS", "bootstrapServers => '127.0.0.1:1'");
@@ -50,4 +54,16 @@ fn a_server_that_does_not_answer_is_named() {
         feed.drain(&[("kafka.default.api.timeout.ms", "300")]),
         &["cannot look up topic a", &servers],
     );
+}
+
+#[test]
+fn a_syntax_error_in_a_password_does_not_show_it() {
+    for sql in [
+        r#"CREATE TABLE t USING kafka OPTIONS (kafka.sasl.jaas.config "Module required password="hunter2";")"#,
+        "SELECT * FROM read_kafka(`kafka.sasl.password` 'hunter2')",
+        "SET fs.s3a.secret.key 'hunter2'",
+    ] {
+        let message = Session::new().unwrap().sql(sql).unwrap_err().to_string();
+        assert!(message.contains("line 1, column") && !message.contains("hunter2"), "{message}");
+    }
 }

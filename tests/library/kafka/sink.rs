@@ -4,6 +4,10 @@ use tailrace::{ErrorKind, SaveMode, StreamWriter};
 use super::*;
 use crate::library::delta::assert_says;
 
+fn commit_topic() -> Feed {
+    Feed::of(Broker::shared().new_topic(1, &[("cleanup.policy", "compact")]))
+}
+
 impl Feed {
     fn write(&self, sql: &str, options: Options<'_>) -> Result<()> {
         let writer = self.session.sql(&sql.replace("TOPIC", &self.topic.name))?.write().format("kafka");
@@ -99,7 +103,7 @@ fn with_exactly_once_a_reader_of_committed_records_sees_each_row_once() -> Resul
 
 #[test]
 fn an_exactly_once_checkpoint_needs_its_commit_topic_whose_records_keep_their_format() -> Result<()> {
-    let (feed, commits) = (Feed::new(1), Feed::new(1));
+    let (feed, commits) = (Feed::new(1), commit_topic());
     feed.scratch.land("in", &[json!({"value": "a"})]);
     let query =
         feed.copy(&feed.session, &[EXACTLY_ONCE, ("commitTopic", &commits.topic.name)]).start(None)?;
@@ -108,7 +112,12 @@ fn an_exactly_once_checkpoint_needs_its_commit_topic_whose_records_keep_their_fo
         rows(&commits.table(&[])?.select(["string(key) AS key", "string(value) AS value"].map(expr))?),
         [json!({"key": query.id(), "value": r#"{"kafka/1":{"batch":0}}"#})]
     );
-    for options in [&[][..], &[EXACTLY_ONCE]] {
+    let record =
+        format!(r#"{{"exactly_once":{{"commit_topic":"{}","transactional_id":null}}}}"#, commits.topic.name);
+    let commit = std::fs::read(feed.scratch.path("checkpoint/commits/0")).unwrap();
+    assert!(String::from_utf8_lossy(&commit).contains(&record));
+    let renamed = [EXACTLY_ONCE, ("commitTopic", &commits.topic.name), ("kafka.transactional.id", "other")];
+    for options in [&[][..], &[EXACTLY_ONCE], &renamed] {
         let error = feed.copy(&feed.session, options).start(None).unwrap_err();
         assert!(
             error.kind() == ErrorKind::Checkpoint && error.to_string().contains(&commits.topic.name),
@@ -141,5 +150,43 @@ fn a_run_whose_transactional_id_is_taken_writes_no_more_and_says_why() -> Result
     let error = query.await_termination().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::ConcurrentRun, "{error}");
     assert_eq!(feed.read(&[COMMITTED])?, "a");
+    Ok(())
+}
+
+#[test]
+fn turning_exactly_once_on_is_refused_since_it_would_send_a_batch_again() -> Result<()> {
+    let feed = Feed::new(1);
+    feed.scratch.land("in", &[json!({"value": "a"})]);
+    feed.copy(&feed.session, &[]).start(None)?.await_termination()?;
+    assert_says(feed.copy(&feed.session, &[EXACTLY_ONCE]).start(None), &["without 'exactlyOnce'"]);
+    assert_eq!(feed.read(&[])?, "a");
+    Ok(())
+}
+
+#[test]
+fn a_commit_topic_that_would_not_keep_its_commits_is_refused() {
+    let (feed, plain) = (Feed::new(1), Feed::new(1));
+    feed.scratch.land("in", &[json!({"value": "a"})]);
+    for (name, words) in
+        [(&feed.topic.name, "topic of the rows"), (&plain.topic.name, "cleanup.policy=delete")]
+    {
+        assert_says(feed.copy(&feed.session, &[EXACTLY_ONCE, ("commitTopic", name)]).start(None), &[words]);
+    }
+}
+
+#[test]
+fn a_later_open_transaction_in_the_commit_topic_holds_up_no_other_query() -> Result<()> {
+    let (feed, commits) = (Feed::new(1), commit_topic());
+    let copy = |word| {
+        feed.scratch.land("in", &[json!({"value": word})]);
+        let options = [EXACTLY_ONCE, ("commitTopic", &commits.topic.name)];
+        feed.copy(&feed.session, &options).start(None)?.await_termination()
+    };
+    copy("a")?;
+    let open = commits.topic.begin("other");
+    copy("b")?;
+    open.abort();
+    feed.topic.wait_until_stable();
+    assert_eq!(feed.read(&[COMMITTED])?, "a b");
     Ok(())
 }

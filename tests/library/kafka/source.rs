@@ -182,7 +182,36 @@ fn records_that_expired_unread_stop_the_query_unless_their_loss_is_allowed() -> 
 }
 
 #[test]
-fn a_topic_that_is_deleted_or_made_anew_stops_the_query_unless_loss_is_allowed() -> Result<()> {
+fn a_new_partition_that_has_lost_its_first_records_stops_the_query_unless_loss_is_allowed() -> Result<()> {
+    let (feed, pattern) = (Feed::new(1), ("subscribePattern", "TOPIC.*"));
+    feed.drain(&[pattern])?;
+    let new = Broker::shared().topic_called(&format!("{}-new", feed.topic.name), 1, &[]);
+    new.send(0, "a b c");
+    new.expire(2);
+    assert_says(feed.drain(&[pattern]), &["-new-0 is new, and its offsets before 2 have gone"]);
+    assert_eq!(feed.drain(&[pattern, LOSSY])?, ["c"]);
+    Ok(())
+}
+
+#[test]
+fn k2_an_open_transaction_before_the_querys_offset_is_no_loss() -> Result<()> {
+    let feed = Feed::new(1);
+    let open = feed.topic.begin("a");
+    feed.topic.send(0, "b");
+    feed.drain(&[EARLIEST])?;
+    assert_eq!(feed.drain(&[COMMITTED, LOSSY, IMPATIENT])?, NONE);
+    feed.topic.send(0, "c");
+    feed.crash(&[]);
+    let brief = ("kafkaConsumer.pollTimeoutMs", "1500");
+    assert_says(feed.drain(&[COMMITTED, LOSSY, brief]), &["an open transaction holds up"]);
+    open.commit();
+    feed.topic.wait_until_stable();
+    assert_eq!(feed.drain(&[COMMITTED])?.concat(), "c");
+    Ok(())
+}
+
+#[test]
+fn k1_a_topic_that_is_deleted_or_made_anew_keeps_its_offsets_or_stops_the_query() -> Result<()> {
     let feed = Feed::new(1);
     feed.topic.send(0, "a b");
     feed.drain(&[EARLIEST])?;

@@ -2,8 +2,9 @@
 //!
 //! A consumer group's offsets could hold the number too, but they expire, and a batch would then be written again.
 
+use futures::executor::block_on;
 use rdkafka::Message;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -14,7 +15,7 @@ use uuid::Uuid;
 use super::TRANSACTIONAL_ID;
 use super::sender::{Record, Sender};
 use crate::data_files::read_record;
-use crate::kafka::client::{Connection, Witness};
+use crate::kafka::client::{Connection, ISOLATION, UNCOMMITTED, Witness};
 use crate::kafka::cluster::Cluster;
 use crate::kafka::fetch::{Fetcher, OnLoss};
 use crate::kafka::offsets::{EARLIEST, LATEST, Partition};
@@ -40,29 +41,36 @@ pub(super) struct Ledger {
 impl Ledger {
     pub(super) fn open(connection: &Connection, topic: &str, query_id: Uuid) -> Result<Self> {
         let connection = connection.clone().with(TRANSACTIONAL_ID, None);
-        let connect = |level| Cluster::connect(connection.clone().with("isolation.level", Some(level)));
-        let (all, committed) = (connect("read_uncommitted")?, connect("read_committed")?);
-        if all.partitions(Some(topic))?.is_empty() {
+        let reader = |level| -> Result<_> {
+            let cluster = Cluster::connect(connection.clone().with(ISOLATION, Some(level)))?;
+            Ok(Fetcher::new(cluster, OnLoss::Fail, connection.timeout))
+        };
+        let all = reader(UNCOMMITTED)?;
+        if all.cluster.partitions(Some(topic))?.is_empty() {
             create(&connection, topic)?;
+        } else {
+            check_compacted(&connection, topic)?;
         }
         let (partition, key) = (Partition { topic: topic.into(), number: 0 }, query_id.to_string());
-        let range = all.offset_at(&partition, EARLIEST)?..all.offset_at(&partition, LATEST)?;
-        let mut last = None;
-        let read =
-            Fetcher::new(committed, OnLoss::Fail, connection.timeout).fetch(&partition, range, |record| {
+        let last_own = |reader: &Fetcher, range| -> Result<_> {
+            let mut last = None;
+            reader.fetch(&partition, range, |record| {
                 if record.key() == Some(key.as_bytes()) {
-                    last = record.payload().map(<[u8]>::to_vec);
+                    last = Some((record.offset(), record.payload().unwrap_or_default().to_vec()));
                 }
                 Ok(())
-            });
-        read.map_err(|error| match error.kind() {
-            ErrorKind::Data => Error::new(
-                ErrorKind::Storage,
-                format!("another query's open transaction holds up topic {topic}; restart that query, or try later"),
-            ),
-            _ => error,
-        })?;
-        Ok(Self { published: last.map(|value| parse(&value, topic)).transpose()?, partition, key })
+            })?;
+            Ok(last)
+        };
+        let [start, end] = [EARLIEST, LATEST].map(|time| all.cluster.offset_at(&partition, time));
+        let start = start?;
+        // Another query's open transaction holds up a committed reader, so that one goes no further than it must.
+        let committed = match last_own(&all, start..end?)? {
+            Some((offset, _)) => last_own(&reader("read_committed")?, start..offset + 1)?,
+            None => None,
+        };
+        let published = committed.map(|(_, value)| parse(&value, topic)).transpose()?;
+        Ok(Self { published, partition, key })
     }
 
     /// Commits the sender's transaction as `batch`.
@@ -92,7 +100,7 @@ fn create(connection: &Connection, topic: &str) -> Result<()> {
     let options = AdminOptions::new()
         .request_timeout(Some(connection.timeout))
         .operation_timeout(Some(connection.timeout));
-    let problem = match futures::executor::block_on(admin.create_topics([&wanted], &options)).as_deref() {
+    let problem = match block_on(admin.create_topics([&wanted], &options)).as_deref() {
         Ok([Ok(_) | Err((_, Code::TopicAlreadyExists))]) => return Ok(()),
         Ok([Err((_, code))]) => code.to_string(),
         Ok(_) => "no answer came".into(),
@@ -101,4 +109,19 @@ fn create(connection: &Connection, topic: &str) -> Result<()> {
     let remedy =
         "create it with one partition and cleanup.policy=compact, or name such a topic in 'commitTopic'";
     Err(Error::new(ErrorKind::Storage, format!("cannot create Kafka topic {topic}: {problem}; {remedy}")))
+}
+
+/// Retention would erase what a query at rest has published. A user who may not see the policy is trusted.
+fn check_compacted(connection: &Connection, topic: &str) -> Result<()> {
+    let admin: AdminClient<Witness> = connection.client(&[])?;
+    let options = AdminOptions::new().request_timeout(Some(connection.timeout));
+    let found = block_on(admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options));
+    let policy = found.iter().flatten().flatten().find_map(|it| it.get("cleanup.policy")?.value.as_deref());
+    match policy.filter(|policy| *policy != "compact") {
+        Some(policy) => Err(Error::invalid(format!(
+            "topic {topic} has cleanup.policy={policy}, so Kafka would delete commits; set that to compact, \
+             or name another topic in 'commitTopic'"
+        ))),
+        None => Ok(()),
+    }
 }

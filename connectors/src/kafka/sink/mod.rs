@@ -26,18 +26,24 @@ const TRANSACTIONAL_ID: &str = "transactional.id";
 pub(super) struct KafkaSink {
     connection: Connection,
     columns: Columns,
-    /// It is set for exactly-once.
-    commit_topic: Option<String>,
+    exactly_once: Option<ExactlyOnce>,
     is_stream: bool,
     sender: Option<Sender>,
     ledger: Option<Ledger>,
 }
 
-/// The record of a batch that waits in a transaction. The variant's name is its format version.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct ExactlyOnce {
+    commit_topic: String,
+    /// If the user gave one.
+    transactional_id: Option<String>,
+}
+
+/// The record of a batch that was sent. The variant's name is its format version.
 #[derive(Serialize, Deserialize)]
 enum Record {
     #[serde(rename = "kafka/1")]
-    V1 { commit_topic: String },
+    V1 { exactly_once: Option<ExactlyOnce> },
 }
 
 impl KafkaSink {
@@ -57,32 +63,41 @@ impl KafkaSink {
                 "'commitTopic' and 'kafka.transactional.id' need 'exactlyOnce'; set it to true",
             ));
         }
+        let exactly_once = is_exact.then(|| ExactlyOnce {
+            commit_topic: commit_topic.unwrap_or_else(|| ledger::DEFAULT_TOPIC.into()),
+            transactional_id: connection.get(TRANSACTIONAL_ID).map(Into::into),
+        });
+        if exactly_once.as_ref().is_some_and(|it| Some(&it.commit_topic) == topic.as_ref()) {
+            return Err(Error::invalid(
+                "'commitTopic' is the topic of the rows; name another, or leave it out",
+            ));
+        }
         Ok(Self {
             connection,
             columns: Columns::find(&request.schema, topic)?,
-            commit_topic: is_exact.then(|| commit_topic.unwrap_or_else(|| ledger::DEFAULT_TOPIC.into())),
+            exactly_once,
             is_stream: matches!(request.mode, WriteMode::Stream(_)),
             sender: None,
             ledger: None,
         })
     }
 
-    /// Only its own ledger can tell whether a batch in a transaction was published.
+    /// Only its own ledger can tell whether a batch in a transaction was published, and no ledger knows of other batches.
     fn check_last_commit(&self, run: &Run<'_>) -> Result<()> {
         let record =
             run.last_commit.map(|(_, staged)| read_record("kafka sink", staged)).transpose()?.flatten();
-        match record {
-            Some(Record::V1 { commit_topic }) if self.commit_topic.as_ref() != Some(&commit_topic) => {
-                Err(Error::new(
-                    ErrorKind::Checkpoint,
-                    format!(
-                        "the checkpoint was written with 'exactlyOnce' and the 'commitTopic' {commit_topic}; \
-                     keep both, or start again with a new checkpoint location"
-                    ),
-                ))
-            }
-            _ => Ok(()),
-        }
+        let before = match record {
+            Some(Record::V1 { exactly_once }) if exactly_once != self.exactly_once => match exactly_once {
+                None => "without 'exactlyOnce'".into(),
+                Some(ExactlyOnce { commit_topic, transactional_id }) => format!(
+                    "with 'exactlyOnce', the 'commitTopic' {commit_topic} and the 'kafka.transactional.id' {}",
+                    transactional_id.as_deref().unwrap_or("not set")
+                ),
+            },
+            _ => return Ok(()),
+        };
+        let remedy = "keep it so, or start again with a new checkpoint location";
+        Err(Error::new(ErrorKind::Checkpoint, format!("the checkpoint was written {before}; {remedy}")))
     }
 }
 
@@ -93,12 +108,12 @@ impl Sink for KafkaSink {
 
     fn open(&mut self, run: &Run<'_>) -> Result<Resume> {
         self.check_last_commit(run)?;
-        let Some(commit_topic) = &self.commit_topic else {
+        let Some(ExactlyOnce { commit_topic, transactional_id }) = &self.exactly_once else {
             self.sender = Some(Sender::new(self.connection.clone())?);
             return Ok(Resume::Publish);
         };
         let own_id = format!("tailrace-{}", run.query_id);
-        let id = self.connection.get(TRANSACTIONAL_ID).unwrap_or(&own_id);
+        let id = transactional_id.as_ref().unwrap_or(&own_id);
         // This shuts out earlier runs and ends their transactions, so the ledger then has its last word.
         self.sender = Some(Sender::new(self.connection.clone().with(TRANSACTIONAL_ID, Some(id)))?);
         if !self.is_stream {
@@ -113,7 +128,7 @@ impl Sink for KafkaSink {
         sender.begin()?;
         output.for_each(|rows| self.columns.for_each_record(&rows, |record| sender.send(record)))?;
         sender.flush()?;
-        Ok(self.commit_topic.clone().map_or(Staged::Null, |commit_topic| json!(Record::V1 { commit_topic })))
+        Ok(json!(Record::V1 { exactly_once: self.exactly_once.clone() }))
     }
 
     fn publish(&mut self, batch: BatchId, _: &Staged) -> Result<()> {

@@ -41,6 +41,7 @@ impl Sender {
         // A wrong address or password shows here, and not only when the first record has waited in vain.
         sender
             .persist("connect", |timeout| sender.producer.client().fetch_metadata(None, timeout).map(drop))?;
+        sender.producer.context().warn_of_ignored_properties();
         if is_exact {
             sender.persist("start transactions", |timeout| sender.producer.init_transactions(timeout))?;
         }
@@ -69,7 +70,8 @@ impl Sender {
         }
     }
 
-    /// Waits until the brokers have every record. The library's own flush would sleep a tenth of a second.
+    /// Waits until the brokers have every record. The library's own flush would sleep a tenth of a second, and does not
+    /// cut `linger.ms` short either.
     pub(super) fn flush(&self) -> Result<()> {
         while self.producer.in_flight_count() > 0 {
             self.producer.poll(POLL);

@@ -77,7 +77,7 @@ impl Bound {
                  set 'startingOffsetsByTimestampStrategy' to latest to start at its end"
                 ))),
                 Some(offset @ 0..) => Ok((partition, offset)),
-                None if number > end => {
+                None if number > end && !fetcher.cluster.holds_back(partition, number)? => {
                     let loss =
                         format!("'{option}' names offset {number} of {partition}, which ends at {end}");
                     fetcher.on_loss.report(loss).map(|()| (partition, end))

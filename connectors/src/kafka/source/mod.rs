@@ -36,6 +36,7 @@ impl KafkaTable {
     fn connect(&self) -> Result<KafkaSource> {
         let Settings { connection, on_loss, poll_timeout, .. } = &*self.0;
         let fetcher = Arc::new(Fetcher::new(Cluster::connect(connection.clone())?, *on_loss, *poll_timeout));
+        fetcher.cluster.warn_of_ignored_properties();
         Ok(KafkaSource {
             settings: self.0.clone(),
             fetcher,
@@ -98,14 +99,30 @@ impl KafkaSource {
     /// Where each partition ends. If that goes against what is `known`, the loss has been reported.
     fn latest(&self, known: Option<&Offsets>) -> Result<Offsets> {
         let Settings { subscription, patience, on_loss, .. } = &*self.settings;
-        let look = || subscription.latest(&self.fetcher.cluster, known.is_none());
-        known.map_or_else(look, |known| patience.settle(known, *on_loss, look))
+        let cluster = &self.fetcher.cluster;
+        let Some(known) = known else { return subscription.latest(cluster, true) };
+        patience.settle(known, *on_loss, || {
+            let mut latest = subscription.latest(cluster, false)?;
+            for (partition, end) in &mut latest.0 {
+                if let Some(read) = known.get(partition).filter(|read| read > end)
+                    && cluster.holds_back(partition, read)?
+                {
+                    *end = read;
+                }
+            }
+            Ok(latest)
+        })
     }
 
     /// Where to go on. A new partition is read from its start, and one that has shrunk from its end, as in Spark.
     fn starts(&self, known: &Offsets, latest: &Offsets) -> Result<Offsets> {
         let new = latest.iter().filter(|(it, _)| known.get(it).is_none()).map(|(it, _)| (it, EARLIEST));
         let mut starts = self.fetcher.cluster.offsets_at(&new.collect())?;
+        for (partition, first) in starts.iter().filter(|(_, first)| *first > 0) {
+            self.settings
+                .on_loss
+                .report(format!("{partition} is new, and its offsets before {first} have gone"))?;
+        }
         starts.0.extend(latest.iter().filter_map(|(it, end)| Some((it.clone(), known.get(it)?.min(end)))));
         Ok(starts)
     }

@@ -8,11 +8,10 @@ use tailrace_engine::{Error, Result};
 use super::bound::Bound;
 use super::pace::Pace;
 use super::subscription::{Patience, Subscription};
-use crate::kafka::client::{Connection, millis};
+use crate::kafka::client::{Connection, ISOLATION, UNCOMMITTED, millis};
 use crate::kafka::fetch::OnLoss;
 
 const POLL_TIMEOUT: Duration = Duration::from_secs(120);
-const ISOLATION: &str = "isolation.level";
 
 pub(super) struct Settings {
     pub(super) connection: Connection,
@@ -40,7 +39,7 @@ impl Settings {
         let mut connection = Connection::new(&mut options)?;
         // Spark's default is the Java client's, and librdkafka's is the other.
         if connection.get(ISOLATION).is_none() {
-            connection = connection.with(ISOLATION, Some("read_uncommitted"));
+            connection = connection.with(ISOLATION, Some(UNCOMMITTED));
         }
         if let Some(prefix) = options.text("groupIdPrefix").filter(|_| connection.get("group.id").is_none()) {
             connection = connection.with("group.id", Some(prefix));
