@@ -48,7 +48,11 @@ fn derive(values: Option<Vec<&Expr>>, data_type: &DataType) -> Result<Type> {
                 let kind = derive(parts(index, fields.len()), field.data_type())?;
                 Ok::<_, Error>(Field { name: field.name().clone(), kind, aliases: Vec::new(), default: None })
             });
-            Type::Record(Arc::new(Record { name: String::new(), fields: fields.try_collect()? }))
+            Type::Record(Arc::new(Record {
+                name: String::new(),
+                aliases: Vec::new(),
+                fields: fields.try_collect()?,
+            }))
         }
         other => return Err(Error::analysis(format!("Avro has no type for {}; cast it", type_ddl(other)))),
     };

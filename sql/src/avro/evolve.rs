@@ -55,7 +55,7 @@ pub(super) fn evolve(
 
 fn is_same_kind(from: &Type, to: &Type) -> bool {
     match (from, to) {
-        (Type::Record(from), Type::Record(to)) => from.name == to.name,
+        (Type::Record(from), Type::Record(to)) => from.name == to.name || to.aliases.contains(&from.name),
         (Type::Fixed(from), Type::Fixed(to)) => from == to,
         _ => discriminant(from) == discriminant(to),
     }

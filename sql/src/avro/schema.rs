@@ -59,8 +59,9 @@ pub(super) struct Union {
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Record {
-    /// Without its namespace.
+    /// Without its namespace, as are its aliases.
     pub(super) name: String,
+    pub(super) aliases: Vec<String>,
     pub(super) fields: Vec<Field>,
 }
 
@@ -262,7 +263,9 @@ impl Parser {
         if let Some(twice) = fields.iter().map(|field| &field.name).duplicates().next() {
             return Err(format!("`{name}` has two fields called `{twice}`"));
         }
-        Parsed::of(Type::Record(Arc::new(Record { name: name.into(), fields })), &parts)
+        let aliases = texts(list(json, "aliases").unwrap_or_default())?;
+        let aliases = aliases.iter().filter_map(|alias| alias.rsplit('.').next()).map(Into::into).collect();
+        Parsed::of(Type::Record(Arc::new(Record { name: name.into(), aliases, fields })), &parts)
     }
 
     fn look_up(&self, name: &str, namespace: &str) -> Result<Parsed, String> {

@@ -1,6 +1,7 @@
 //! What Spark makes of each type is in `tests/corpus/sql/avro.jsonl`.
 
 use arrow::array::{Array, AsArray};
+use arrow::datatypes::Int32Type;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
@@ -57,6 +58,17 @@ proptest! {
         }
         prop_assert_eq!(&again.finish().unwrap(), &all);
     }
+}
+
+#[test]
+fn a_renamed_record_is_found_in_a_union_by_its_alias() {
+    let fields = [("x", json!("int"))];
+    let mut renamed = record("new", &fields);
+    renamed["aliases"] = json!(["space.old"]);
+    let [written, wanted] = [record("old", &fields), renamed].map(|it| parse(&json!(["null", it])).unwrap());
+    let mut decoder = Decoder::new(&written, Some(&wanted));
+    decoder.push(&mut &[2, 14][..]).unwrap();
+    assert_eq!(decoder.finish().unwrap().as_struct().column(0).as_primitive::<Int32Type>().value(0), 7);
 }
 
 #[test]
