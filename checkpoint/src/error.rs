@@ -3,6 +3,8 @@
 use std::error::Error as StdError;
 use std::io;
 
+use object_store::Error::{PermissionDenied, Unauthenticated};
+
 use crate::BatchId;
 
 /// A result whose error is this crate's [`Error`].
@@ -88,7 +90,12 @@ impl Error {
 fn explain(error: &(dyn StdError + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
     let Some(cause) = chain.filter_map(|error| error.downcast_ref::<io::Error>()).last() else {
-        return format!("{error}; run again once that is mended");
+        return match error.downcast_ref() {
+            Some(PermissionDenied { source, .. } | Unauthenticated { source, .. }) => {
+                format!("{source}; check the credentials, and what they allow")
+            }
+            _ => format!("{error}; run again once that is mended"),
+        };
     };
     let remedy = match cause.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {

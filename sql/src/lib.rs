@@ -25,6 +25,7 @@ pub mod plan;
 mod query;
 mod relation;
 mod resolve;
+mod secrets;
 mod session;
 #[cfg(test)]
 mod tests;
@@ -38,4 +39,5 @@ pub use library::UserFunctions;
 pub use parser::{Statement, ends_with_semicolon, parse};
 pub use query::{Query, TableCall, Tables};
 pub use relation::{JoinOn, JoinType, Relation};
+pub use secrets::is_secret;
 pub use session::session_state;

@@ -1,9 +1,11 @@
 //! The commands and their arguments. The doc comments are the text of `--help`.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgGroup, Args, Parser, Subcommand};
+use clap::builder::TypedValueParser;
+use clap::{Arg, ArgGroup, Args, Parser, Subcommand};
 use tailrace::connector::Options;
 use tailrace::testing::{Fault, Schedule};
 use tailrace::{Error, ErrorKind, OutputMode, Result, Session, Trigger};
@@ -40,10 +42,21 @@ pub(super) enum CheckpointCommand {
         #[arg(value_name = "DIR")]
         folder: String,
 
+        #[command(flatten)]
+        settings: Settings,
+
         /// Print one line of JSON
         #[arg(long)]
         json: bool,
     },
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub(super) struct Settings {
+    /// A session setting, such as spark.sql.session.timeZone=Europe/Paris [repeatable]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = KeyValue)]
+    conf: Vec<(String, String)>,
 }
 
 /// What the commands that run SQL take.
@@ -58,9 +71,8 @@ pub(super) struct Script {
     #[arg(short, long, value_name = "SQL", group = "statements", allow_hyphen_values = true)]
     execute: Option<String>,
 
-    /// A session setting, such as spark.sql.session.timeZone=Europe/Paris [repeatable]
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
-    conf: Vec<(String, String)>,
+    #[command(flatten)]
+    pub(super) settings: Settings,
 
     /// Print JSON lines, and nothing else, on standard output
     #[arg(long)]
@@ -148,7 +160,7 @@ pub(super) struct QueryArgs {
     pub(super) partition_by: Vec<String>,
 
     /// An option of the sink, such as compression=zstd [repeatable]
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = KeyValue)]
     pub(super) option: Vec<(String, String)>,
 
     /// Which rows each batch writes: append, update or complete
@@ -184,8 +196,8 @@ pub(super) struct QueryArgs {
     pub(super) state_memory: Option<u64>,
 }
 
-impl Script {
-    /// A session with the settings of `--conf`.
+impl Settings {
+    /// A session that has them.
     pub(super) fn session(&self) -> Result<Session> {
         let session = Session::new()?;
         self.configure(&session).map(|()| session)
@@ -194,7 +206,9 @@ impl Script {
     pub(super) fn configure(&self, session: &Session) -> Result<()> {
         self.conf.iter().try_for_each(|(name, value)| session.set(name, value))
     }
+}
 
+impl Script {
     /// The statements, if the arguments give any.
     pub(super) fn text(&self) -> Result<Option<String>> {
         let Some(file) = &self.file else { return Ok(self.execute.clone()) };
@@ -210,9 +224,25 @@ impl Script {
     }
 }
 
-fn key_value(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
+/// Its error does not repeat the argument, as clap's own would, since that may hold a password.
+#[derive(Clone)]
+struct KeyValue;
+
+impl TypedValueParser for KeyValue {
+    type Value = (String, String);
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        arg: Option<&Arg>,
+        text: &OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        let pair = text.to_str().and_then(|text| text.split_once('=')).filter(|(key, _)| !key.is_empty());
+        pair.map(|(key, value)| (key.into(), value.into())).ok_or_else(|| {
+            let message = format!("--{} expected KEY=VALUE", arg.and_then(Arg::get_long).unwrap_or_default());
+            command.clone().error(clap::error::ErrorKind::InvalidValue, message)
+        })
+    }
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {

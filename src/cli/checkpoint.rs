@@ -7,7 +7,7 @@ use chrono::{DateTime, SecondsFormat};
 use indicatif::{HumanBytes, HumanCount};
 use itertools::Itertools;
 use serde_json::{Value, json};
-use tailrace::{Result, Session};
+use tailrace::Result;
 use tailrace_checkpoint::{CheckpointReader, Commit, Overview, SourceRecord, Watermark};
 use uuid::Uuid;
 
@@ -21,8 +21,8 @@ struct Summary {
 }
 
 pub(super) fn run(command: &CheckpointCommand, terminal: &Terminal) -> Result<()> {
-    let CheckpointCommand::Show { folder, json } = command;
-    let checkpoint = CheckpointReader::open(&Session::new()?.locate(folder)?)?;
+    let CheckpointCommand::Show { folder, settings, json } = command;
+    let checkpoint = CheckpointReader::open(&settings.session()?.locate(folder)?)?;
     let summary = Summary {
         query_id: checkpoint.query_id(),
         overview: checkpoint.overview()?,

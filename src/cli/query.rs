@@ -7,7 +7,7 @@ use super::args::QueryArgs;
 impl QueryArgs {
     /// Gives the session its settings, and runs the statements.
     pub(super) fn frame(&self, session: &Session, statements: &str) -> Result<DataFrame> {
-        self.script.configure(session)?;
+        self.script.settings.configure(session)?;
         self.state_memory.iter().try_for_each(|bytes| session.set("tailrace.state.memory", bytes))?;
         Some(session.sql(statements)?).filter(DataFrame::is_streaming).ok_or_else(|| {
             Error::invalid(

@@ -13,7 +13,7 @@ use super::json::result_members;
 use super::terminal::{Terminal, cannot_print};
 
 pub(super) fn run(args: &SqlArgs, terminal: &Terminal) -> Result<()> {
-    let shell = Shell { session: args.script.session()?, args, terminal };
+    let shell = Shell { session: args.script.settings.session()?, args, terminal };
     match args.script.text()? {
         Some(script) => shell.run(&script).map(drop),
         None => shell.read_standard_input(),

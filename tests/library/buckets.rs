@@ -214,7 +214,8 @@ fn a_store_without_conditional_writes_is_refused_at_the_start() -> Result<()> {
 fn wrong_credentials_and_a_missing_bucket_are_named_and_no_secret_shown() -> Result<()> {
     let session = Remote::new().session();
     let write = |url: &str| session.sql("SELECT 1 AS id")?.write().format("delta").save(url);
-    assert_says(write("s3a://missing/table"), &["s3a://missing/table"]);
+    assert_says(write("s3a://missing/table"), &["s3a://missing"]);
+    assert_says(session.set("fs.s3a.endpoint", "http://127.0.0.1:900000"), &["write it as https://"]);
     session.set("fs.s3a.secret.key", "hunter2")?;
     let message = write(&new_s3_folder()).unwrap_err().to_string();
     assert!(message.contains("SignatureDoesNotMatch") && !message.contains("hunter2"), "{message}");

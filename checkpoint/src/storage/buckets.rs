@@ -1,17 +1,21 @@
 //! The stores of S3, Google Cloud Storage and Azure, and the settings that say how to reach them.
 
+use std::error::Error;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
-use object_store::{ObjectStore, RetryConfig};
+use object_store::{BackoffConfig, ObjectStore, RetryConfig};
+
+use super::s3;
 
 const OWN_PREFIX: &str = "tailrace.storage.";
 /// How long a request is tried again, when the store is busy or out of reach.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
 /// Hadoop's settings, and what they are called after [`OWN_PREFIX`].
 const HADOOP_NAMES: [(&str, &str); 6] = [
@@ -67,16 +71,12 @@ impl Bucket {
     }
 
     /// Its store. What `settings` leave open comes from the environment, as with each cloud's own tools.
-    pub(super) fn open(&self, settings: &CloudSettings) -> object_store::Result<Arc<dyn ObjectStore>> {
-        let retry = RetryConfig { retry_timeout: PATIENCE, ..RetryConfig::default() };
+    pub(super) fn open(&self, settings: &CloudSettings) -> Result<Arc<dyn ObjectStore>, Box<dyn Error>> {
+        let backoff = BackoffConfig { max_backoff: LONGEST_PAUSE, ..BackoffConfig::default() };
+        let retry = RetryConfig { retry_timeout: PATIENCE, max_retries: usize::MAX, backoff };
         Ok(match self.cloud {
             Cloud::Amazon => {
-                let builder = AmazonS3Builder::from_env().with_url(self.url()).with_retry(retry);
-                let builder =
-                    settings.of("aws_").fold(builder, |it, (key, value)| it.with_config(key, value));
-                let endpoint = builder.get_config_value(&AmazonS3ConfigKey::S3Endpoint);
-                let endpoint = endpoint.or_else(|| builder.get_config_value(&AmazonS3ConfigKey::Endpoint));
-                Arc::new(builder.with_allow_http(endpoint.is_some_and(|it| it.starts_with("http:"))).build()?)
+                Arc::new(s3::builder(settings.of("aws_"))?.with_url(self.url()).with_retry(retry).build()?)
             }
             Cloud::Google => {
                 let builder = GoogleCloudStorageBuilder::from_env().with_url(self.url()).with_retry(retry);
@@ -131,7 +131,11 @@ impl CloudSettings {
             _ => return Ok(false),
         };
         let scheme = if hadoop == "fs.s3a.endpoint" && !value.contains("://") { "https://" } else { "" };
-        self.0.push((key.into(), format!("{scheme}{}", value.trim())));
+        let value = format!("{scheme}{}", value.trim());
+        if key.contains("endpoint") && !key.contains("fabric") && !s3::is_endpoint(&value) {
+            return Err(s3::ENDPOINT_REMEDY.into());
+        }
+        self.0.push((key.into(), value));
         Ok(true)
     }
 

@@ -212,7 +212,10 @@ impl Location {
             return Ok(());
         }
         let probe = self.join(&format!(".tailrace-probe-{}", Uuid::new_v4()))?;
-        probe.write("first")?;
+        probe.write("first").map_err(|error| match (error, &self.volume.bucket) {
+            (Error::NotFound { .. }, Some(bucket)) => Error::NotFound { location: bucket.url() },
+            (other, _) => other,
+        })?;
         let second =
             self.wait(self.volume.store.put_opts(&probe.path, "second".into(), PutMode::Create.into()));
         // A hidden file that stays behind does no harm.

@@ -8,7 +8,9 @@ mod intercept;
 mod local;
 mod location;
 mod mounts;
+mod replies;
 mod retry;
+mod s3;
 mod volumes;
 mod writer;
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroU64;
 
+use tailrace_sql::is_secret;
+
 use crate::{Error, Result};
 
 /// Options as the user gave them. Names are matched without regard to case, and a later value wins.
@@ -61,11 +63,6 @@ impl fmt::Debug for Options {
             .map(|(key, (name, value))| (name, if is_secret(key) { "..." } else { value }));
         f.debug_map().entries(shown).finish()
     }
-}
-
-/// Whether an option, by its name in lower case, may hold a password or a key.
-fn is_secret(name: &str) -> bool {
-    ["password", "secret", "token", "jaas", "oauth", ".key"].iter().any(|word| name.contains(word))
 }
 
 impl<N: Into<String>, V: ToString> FromIterator<(N, V)> for Options {

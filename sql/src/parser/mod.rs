@@ -161,9 +161,15 @@ impl<'a> Parser<'a> {
         let token = self.peek();
         let found = match token.kind {
             TokenKind::End => "the end of the text".to_owned(),
+            _ if self.may_be_in_secret() => "something else".to_owned(),
             _ => format!("`{}`", token.text.chars().take(40).collect::<String>()),
         };
         token.position.locate(Error::parse(format!("syntax error: expected {what}, found {found}")))
+    }
+
+    /// A slip in the quotes of a password makes tokens of its parts.
+    fn may_be_in_secret(&self) -> bool {
+        self.tokens.iter().take(self.next + 1).rev().take(8).any(|token| crate::is_secret(token.text))
     }
 
     fn unsupported(&self, what: &str) -> Error {
