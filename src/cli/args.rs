@@ -224,7 +224,7 @@ impl Script {
     }
 }
 
-/// Its error does not repeat the argument, as clap's own would, since that may hold a password.
+/// Its error names only the key. Clap's own would repeat the value, which may be a password.
 #[derive(Clone)]
 struct KeyValue;
 
@@ -239,7 +239,12 @@ impl TypedValueParser for KeyValue {
     ) -> Result<Self::Value, clap::Error> {
         let pair = text.to_str().and_then(|text| text.split_once('=')).filter(|(key, _)| !key.is_empty());
         pair.map(|(key, value)| (key.into(), value.into())).ok_or_else(|| {
-            let message = format!("--{} expected KEY=VALUE", arg.and_then(Arg::get_long).unwrap_or_default());
+            let (flag, text) = (arg.and_then(Arg::get_long).unwrap_or_default(), text.to_string_lossy());
+            let key = text
+                .split(|it: char| !it.is_alphanumeric() && !"._-".contains(it))
+                .next()
+                .unwrap_or_default();
+            let message = format!("--{flag} {key}: expected KEY=VALUE");
             command.clone().error(clap::error::ErrorKind::InvalidValue, message)
         })
     }

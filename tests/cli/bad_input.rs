@@ -169,3 +169,20 @@ fn an_output_mode_that_the_sink_cannot_take() {
     scratch.run(&args(&script, &["--output-mode", "update"])).failed(1, &["update mode", "use append mode"]);
     assert_resumes(&scratch);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_line_far_larger_than_the_memory_allowed_is_refused() {
+    let (scratch, mut packer) =
+        (Scratch::new(), flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+    std::io::Write::write_all(&mut packer, &vec![b'['; 16 << 20]).unwrap();
+    // It unpacks to 16 GiB, and the process may have 4.
+    scratch.write("in/a.gz", packer.finish().unwrap().repeat(1024));
+    for format in ["csv", "json", "text"] {
+        let script = format!("ulimit -d 4194304 && exec \"$0\" sql -e 'SELECT * FROM {format}.`in`'");
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", &script, super::BINARY]).current_dir(scratch.path(""));
+        super::Finished::from(shell.output().unwrap())
+            .failed(1, &["a.gz", "longer than the limit of 128 MiB"]);
+    }
+}

@@ -7,7 +7,6 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -18,37 +17,39 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
-    CopyMode, CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
-    ObjectStore, ObjectStoreExt, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult,
+    CopyMode, CopyOptions, Error, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload,
+    ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult,
     RenameOptions, RenameTargetMode, Result, UploadPart,
 };
 
 use super::disk::{Disk, Step};
 use super::folders::{Folders, folder_of, hidden_twin};
+use super::local_names::{self, describe, file_of};
 
 const NAME: &str = "local file system";
 const UNVERSIONED: PutResult = PutResult { e_tag: None, version: None };
 
 #[derive(Clone, Debug)]
 pub(super) struct DurableLocalStore {
-    reader: Arc<LocalFileSystem>,
+    /// For listings at every depth, which only our own folders and logs get.
+    walker: Arc<LocalFileSystem>,
     folders: Arc<Folders>,
 }
 
 impl DurableLocalStore {
     pub(super) fn new(folders: Arc<Folders>) -> Self {
-        Self { reader: Arc::default(), folders }
+        Self { walker: Arc::default(), folders }
     }
 
     fn stage(&self, location: &Path) -> Result<StagedFile> {
-        StagedFile::begin(&self.folders, self.reader.path_to_filesystem(location)?).map_err(failed)
+        StagedFile::begin(&self.folders, file_of(location)).map_err(failed)
     }
 
     /// Deletes those of the files that are there, with one sync for each folder.
     fn delete_all(&self, locations: &[Path]) -> Result<()> {
         let mut changed = BTreeSet::new();
         for location in locations {
-            let path = self.reader.path_to_filesystem(location)?;
+            let path = file_of(location);
             match self.folders.disk.take(Step::Remove(&path)) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 removed => removed.map_err(failed)?,
@@ -90,7 +91,7 @@ impl ObjectStore for DurableLocalStore {
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        let mut original = self.reader.get(from).await?.into_stream();
+        let mut original = self.get(from).await?.into_stream();
         let mut staged = self.stage(to)?;
         while let Some(bytes) = original.try_next().await? {
             staged.append(&bytes.into())?;
@@ -103,23 +104,30 @@ impl ObjectStore for DurableLocalStore {
             self.copy_if_not_exists(from, to).await?;
             return self.delete(from).await;
         }
-        let (source, target) = (self.reader.path_to_filesystem(from)?, self.reader.path_to_filesystem(to)?);
+        let (source, target) = (file_of(from), file_of(to));
         let (disk, folder) = (&self.folders.disk, folder_of(&target).map_err(failed)?);
         self.folders.create(folder).map_err(failed)?;
-        disk.take(Step::Rename { from: &source, to: &target }).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => Error::NotFound { path: from.to_string(), source: error.into() },
-            _ => failed(error),
-        })?;
+        disk.take(Step::Rename { from: &source, to: &target }).map_err(|error| failed_at(from, error))?;
         let mut changed = [folder].into_iter().chain(source.parent().filter(|left| *left != folder));
         changed.try_for_each(|folder| disk.take(Step::SyncFolder(folder))).map_err(failed)
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
-        self.reader.get_opts(location, options).await
-    }
-
-    async fn get_ranges(&self, location: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.reader.get_ranges(location, ranges).await
+        let path = file_of(location);
+        let opened = File::open(&path).and_then(|file| match file.metadata()? {
+            folder if folder.is_dir() => Err(ErrorKind::NotFound.into()),
+            metadata => Ok((describe(location.clone(), &metadata)?, file)),
+        });
+        let (meta, file) = opened.map_err(|error| failed_at(location, error))?;
+        options.check_preconditions(&meta)?;
+        let range = options.range.map_or(Ok(0..meta.size), |range| range.as_range(meta.size));
+        let range = range.map_err(|error| Error::Generic { store: NAME, source: error.into() })?;
+        Ok(GetResult {
+            payload: GetResultPayload::File(file, path),
+            meta,
+            range,
+            attributes: Default::default(),
+        })
     }
 
     fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
@@ -132,7 +140,7 @@ impl ObjectStore for DurableLocalStore {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.reader.list(prefix)
+        self.walker.list(prefix)
     }
 
     fn list_with_offset(
@@ -140,11 +148,11 @@ impl ObjectStore for DurableLocalStore {
         prefix: Option<&Path>,
         offset: &Path,
     ) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.reader.list_with_offset(prefix, offset)
+        self.walker.list_with_offset(prefix, offset)
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        self.reader.list_with_delimiter(prefix).await
+        local_names::list(&prefix.cloned().unwrap_or_default()).map_err(failed)
     }
 }
 
@@ -219,6 +227,13 @@ impl MultipartUpload for StagedFile {
     async fn abort(&mut self) -> Result<()> {
         self.discard();
         Ok(())
+    }
+}
+
+fn failed_at(location: &Path, error: io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotFound => Error::NotFound { path: location.to_string(), source: error.into() },
+        _ => failed(error),
     }
 }
 

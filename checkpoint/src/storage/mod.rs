@@ -6,6 +6,7 @@ mod disk;
 mod folders;
 mod intercept;
 mod local;
+mod local_names;
 mod location;
 mod mounts;
 mod replies;

@@ -49,7 +49,7 @@ impl Log {
                 "a Delta table's path cannot hold an escape such as %20, as {path} does; choose another"
             )));
         }
-        Ok(Self { table: table.clone(), folder: table.join("_delta_log")? })
+        Ok(Self { table: table.clone(), folder: table.join(super::LOG_FOLDER)? })
     }
 
     pub(super) fn entry(&self, version: u64) -> Result<Location> {

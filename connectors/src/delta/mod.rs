@@ -19,6 +19,8 @@ use std::sync::Arc;
 use tailrace_engine::Result;
 use tailrace_engine::connector::{Format, Location, Sink, SinkRequest, Table, TableRequest};
 
+pub(crate) const LOG_FOLDER: &str = "_delta_log";
+
 pub(crate) struct DeltaFormat;
 
 impl Format for DeltaFormat {

@@ -36,14 +36,17 @@ impl Cleaner {
             ["off", "delete", moving].into_iter().find(|action| text.trim().eq_ignore_ascii_case(action))
         })?;
         let archive = options.text(folder_option).map(|folder| session.locate(folder)).transpose()?;
-        let retention_micros =
-            duration(options, flavour.name("cloudFiles.cleanSource.retentionDuration"))?.unwrap_or(retention);
+        let retention_option = flavour.name("cloudFiles.cleanSource.retentionDuration");
+        let given_retention = duration(options, retention_option)?;
         if archive.is_some() != (action == Some(moving)) {
             return Err(Error::invalid(format!(
                 "'{name}' as {moving} and '{folder_option}' go together; set both, or neither"
             )));
         }
         if matches!(action, None | Some("off")) {
+            if given_retention.is_some() {
+                tracing::warn!("'{retention_option}' has no effect while '{name}' is off");
+            }
             return Ok(None);
         }
         if archive.is_none() && tolerance.ignores_corrupt {
@@ -62,7 +65,7 @@ impl Cleaner {
                 "{path} is the output of a file sink, whose log needs its files; remove '{name}'"
             )));
         }
-        Ok(Some(Self { archive, retention_micros }))
+        Ok(Some(Self { archive, retention_micros: given_retention.unwrap_or(retention) }))
     }
 
     pub(super) fn is_due(&self, read_micros: i64, now_micros: i64) -> bool {

@@ -12,7 +12,7 @@ use tailrace_sql::json::{self, Decoder, Flaw, ParseMode, ReadOptions};
 
 use super::lines::{LineOptions, Part};
 use super::reader::{
-    BATCH_BYTES, BATCH_ROWS, Fault, Inference, Piece, Reader, Wanted, format_hint, take_options,
+    BATCH_BYTES, BATCH_ROWS, Fault, Inference, Piece, Reader, Wanted, format_hint, take_options, then_flush,
 };
 
 const MULTI_LINE_HINT: &str = "; if one document spans the lines, set 'multiLine' to true";
@@ -60,7 +60,7 @@ impl JsonReader {
             decoder = decoder.rescuing();
         }
         let (mut bytes, mut checks_names) = (0, part.is_first());
-        self.for_each_record(part, |record, index| {
+        let outcome = self.for_each_record(part, |record, index| {
             if checks_names && !record.trim_start().is_empty() {
                 checks_names = false;
                 check_names(record, wanted, || part.place(index));
@@ -72,14 +72,17 @@ impl JsonReader {
                     self.report(&flaw, wanted, || part.place(index + flaw.lines_before()))?
                 }
             }
+            if let Some((name, key)) = decoder.take_near_miss().filter(|_| !wanted.rescues) {
+                wanted.warnings.once("names", || misspelled(&part.place(index), &name, &key));
+            }
             bytes += record.len();
             if decoder.rows() >= BATCH_ROWS || bytes >= BATCH_BYTES {
                 bytes = 0;
                 emit(finish(&mut decoder, wanted)?)?;
             }
             Ok(())
-        })?;
-        Ok(emit(finish(&mut decoder, wanted)?)?)
+        });
+        then_flush(outcome, || emit(finish(&mut decoder, wanted)?))
     }
 
     fn report(&self, flaw: &Flaw<'_>, wanted: &Wanted, place: impl FnOnce() -> String) -> Result<()> {
@@ -112,12 +115,7 @@ fn check_names(record: &str, wanted: &Wanted, place: impl Fn() -> String) {
     let unknown: Vec<_> = keys.iter().filter(|key| wanted.file_schema.fields().find(key).is_none()).collect();
     for name in wanted.schema.fields().iter().map(|field| field.name()).filter(|name| !keys.contains(name)) {
         if let Some(key) = unknown.iter().find(|key| letters(key) == letters(name)) {
-            return wanted.warnings.once("names", || {
-                format!(
-                    "{}: `{name}` is NULL, since the record spells it `{key}`; match that in the schema",
-                    place()
-                )
-            });
+            return wanted.warnings.once("names", || misspelled(&place(), name, key));
         }
     }
     if let Some(key) = unknown.first().filter(|_| unknown.len() == keys.len()) {
@@ -128,6 +126,10 @@ fn check_names(record: &str, wanted: &Wanted, place: impl Fn() -> String) {
             )
         });
     }
+}
+
+fn misspelled(place: &str, name: &str, key: &str) -> String {
+    format!("{place}: `{name}` is NULL, since the record spells it `{key}`; match that in the schema")
 }
 
 impl Reader for JsonReader {

@@ -151,6 +151,10 @@ impl Part {
         self.range.start == 0
     }
 
+    pub(super) fn location(&self) -> &Location {
+        &self.file.location
+    }
+
     /// Gives `visit` each line, without its ending, and its index in this part.
     pub(super) fn for_each_line(
         &self,
@@ -159,8 +163,9 @@ impl Part {
         let (mut input, mut buffer, mut index) = (self.input()?, Vec::new(), 0);
         loop {
             let carried = buffer.len();
-            let is_last =
-                input.by_ref().take(BLOCK_BYTES).read_to_end(&mut buffer).map_err(input_fault)? == 0;
+            // The whole lines before a failure still count.
+            let read = input.by_ref().take(BLOCK_BYTES).read_to_end(&mut buffer);
+            let is_last = matches!(read, Ok(0));
             let whole_lines = if is_last { buffer.len() } else { self.end_of_last_line(&buffer, carried) };
             let text = self.as_text(&buffer[..whole_lines]);
             let mut rest = text.as_ref();
@@ -173,7 +178,7 @@ impl Part {
                 }
                 index += 1;
             }
-            if is_last {
+            if read.map_err(input_fault)? == 0 {
                 return Ok(());
             }
             buffer.drain(..whole_lines);

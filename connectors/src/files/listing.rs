@@ -6,6 +6,7 @@ use tailrace_engine::{Error, ErrorKind, Result, Session};
 
 use super::partitions::unescape;
 use super::reader::Warnings;
+use crate::delta::LOG_FOLDER as DELTA_LOG_FOLDER;
 use crate::file_sink::{LOG_FOLDER, committed_files};
 
 /// The files under a path. Each has a name, its path from the root, by which a checkpoint knows it.
@@ -78,6 +79,11 @@ impl FileSet {
         let (mut files, mut folders) = (Vec::new(), vec![self.root.clone()]);
         while let Some(folder) = folders.pop() {
             let listing = folder.list()?;
+            if listing.folders.iter().any(|inner| inner.name() == DELTA_LOG_FOLDER) {
+                return Err(Error::invalid(format!(
+                    "{folder} is a Delta table, whose files include replaced rows; read it with the format delta"
+                )));
+            }
             let has_log = listing.folders.iter().any(|inner| inner.name() == LOG_FOLDER);
             match if has_log { committed_files(&folder)? } else { None } {
                 Some(committed) => files.extend(committed),

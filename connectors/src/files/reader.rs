@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use parking_lot::Mutex;
-use tailrace_engine::connector::{Emit, FileInfo, OptionReader, Rejects};
+use tailrace_engine::connector::{Emit, FileInfo, Location, OptionReader, Rejects};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::json::ParseMode;
 
@@ -68,6 +68,17 @@ impl<E: Into<Error>> From<E> for Fault {
     }
 }
 
+/// Hands on the last rows of a piece, also if they are those before some damage.
+pub(super) fn then_flush(
+    outcome: Result<(), Fault>,
+    flush: impl FnOnce() -> Result<()>,
+) -> Result<(), Fault> {
+    if !matches!(outcome, Err(Fault::Other(_))) {
+        flush()?;
+    }
+    outcome
+}
+
 /// The columns to decode from a file.
 #[derive(Clone)]
 pub(super) struct Wanted {
@@ -88,6 +99,10 @@ impl Wanted {
     /// Where malformed records go in place of the result, if the query has a rejects table and is not to fail on them.
     pub(super) fn rejects(&self, mode: ParseMode) -> Option<&Rejects> {
         self.rejects.as_ref().filter(|_| mode != ParseMode::FailFast)
+    }
+
+    pub(super) fn warn_of_absent(&self, column: &str, file: &Location) {
+        self.warnings.once(column, || format!("{file} has no column `{column}`, so it is NULL in its rows"));
     }
 
     /// A batch of the wanted columns, of which there may be none.

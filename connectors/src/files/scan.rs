@@ -10,6 +10,7 @@ use serde_json::json;
 use tailrace_engine::connector::{FileInfo, Location, OptionReader, Position, Split};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::datetime::TimeZone;
+use tailrace_sql::display::shortened;
 
 use super::listing::FileSet;
 use super::reader::{Fault, Reader, Wanted, Warnings, batch_of};
@@ -55,8 +56,10 @@ impl Scanner {
         for file in files.iter().filter(|file| file.size > 0) {
             let (wanted, origins) = self.lay_out(file, columns, &warnings, stream)?;
             let review = self.rescue.review.clone().map(|review| (review, OnceLock::new()));
+            let rescue =
+                self.rescue.column.map(|column| (self.schema.field(column).name().clone(), warnings.clone()));
             let layout =
-                Arc::new(Layout { file: file.clone(), schema: Arc::clone(&schema), origins, review });
+                Arc::new(Layout { file: file.clone(), schema: Arc::clone(&schema), origins, review, rescue });
             let tolerance = self.tolerance;
             let pieces = tolerance.judge(&file.location, Arc::clone(&self.reader).pieces(file, &wanted))?;
             splits.extend(pieces.into_iter().flatten().map(|piece| {
@@ -119,6 +122,8 @@ struct Layout {
     origins: Vec<Origin>,
     /// With its outcome, since it reads the whole file.
     review: Option<(Review, OnceLock<Result<()>>)>,
+    /// The name of the column for rescued values, and where to tell of them.
+    rescue: Option<(String, Warnings)>,
 }
 
 enum Origin {
@@ -134,6 +139,18 @@ impl Layout {
             && rescued().null_count() < decoded.num_rows()
         {
             outcome.get_or_init(|| review(&self.file)).clone()?;
+        }
+        if let Some((column, warnings)) = &self.rescue
+            && let Some(first) = rescued().iter().flatten().next()
+        {
+            warnings.once("rescued values", || {
+                format!(
+                    "{} has values that fit no column and are only in `{column}`, such as {}; if they should fit, \
+                     check the schema, 'dateFormat' and 'timestampFormat'",
+                    self.file.location,
+                    shortened(first, 80)
+                )
+            });
         }
         let columns = self.origins.iter().map(|origin| match origin {
             Origin::Decoded(index) => Ok(Arc::clone(decoded.column(*index))),

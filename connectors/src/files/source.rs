@@ -100,7 +100,7 @@ impl FileSource {
         }
         warn_of(
             &changed,
-            "changed after it was read, and is not read again; give new data a new name and move each file into \
+            "changed after it was read, or took the name of such a file, and is not read again; give new data a new name and move each file into \
              the folder only when it is complete, or set 'allowOverwrites' to true",
         );
         warn_of(&too_old, "is not read, since it is older than 'maxFileAge' allows");

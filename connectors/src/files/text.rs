@@ -9,7 +9,7 @@ use tailrace_engine::connector::{Emit, FileInfo, OptionReader};
 use tailrace_engine::{Error, Result};
 
 use super::lines::{LineOptions, Part};
-use super::reader::{BATCH_BYTES, BATCH_ROWS, Fault, Inference, Piece, Reader, Wanted};
+use super::reader::{BATCH_BYTES, BATCH_ROWS, Fault, Inference, Piece, Reader, Wanted, then_flush};
 
 pub(super) struct TextReader {
     lines: LineOptions,
@@ -32,8 +32,8 @@ impl TextReader {
             emit(wanted.batch(columns, rows)?)
         };
         let mut values = StringBuilder::new();
-        if self.is_whole_text {
-            values.append_value(part.text()?);
+        let outcome = if self.is_whole_text {
+            part.text().map(|text| values.append_value(text))
         } else {
             part.for_each_line(|line, _| {
                 values.append_value(line);
@@ -41,9 +41,9 @@ impl TextReader {
                     flush(&mut values)?;
                 }
                 Ok(ControlFlow::Continue(()))
-            })?;
-        }
-        Ok(flush(&mut values)?)
+            })
+        };
+        then_flush(outcome, || flush(&mut values))
     }
 }
 

@@ -50,14 +50,6 @@ impl Builder {
         self.is_valid.len()
     }
 
-    /// About the memory that its values take.
-    pub(super) fn size(&self) -> usize {
-        self.len()
-            + self.bytes.len()
-            + 4 * self.offsets.len()
-            + self.children.iter().map(Self::size).sum::<usize>()
-    }
-
     pub(super) fn push_fixed<const N: usize>(&mut self, value: [u8; N]) {
         self.bytes.extend_from_slice(&value);
         self.is_valid.push(true);

@@ -9,6 +9,9 @@ use super::schema::{Schema, Type, Union};
 use super::wire::{Input, Problem};
 use crate::Result;
 
+/// About the memory of a value, beyond the bytes that it is stored as.
+const VALUE_BYTES: usize = 8;
+
 /// Collects values of one schema as a column.
 pub struct Decoder {
     written: Type,
@@ -16,6 +19,7 @@ pub struct Decoder {
     evolved: Option<Type>,
     converted: Vec<u8>,
     column: Builder,
+    size: usize,
 }
 
 impl Decoder {
@@ -26,22 +30,34 @@ impl Decoder {
             evolved: evolved.map(|schema| schema.0.clone()).filter(|evolved| *evolved != written.0),
             converted: Vec::new(),
             column: Builder::new(&evolved.unwrap_or(written).data_type()),
+            size: 0,
         }
     }
 
     /// Adds the value at the start of `bytes`, and moves past it. Otherwise it adds nothing, and says what is wrong.
     pub fn push(&mut self, bytes: &mut &[u8]) -> Result<(), String> {
         let (mut input, rows) = (Input::new(bytes), self.column.len());
+        let mut add = |kind: &Type, input: &mut Input<'_>| {
+            let before = input.bytes.len();
+            read(kind, input, &mut self.column)?;
+            self.size += before - input.bytes.len() + VALUE_BYTES * input.values_read();
+            Ok(())
+        };
         let outcome = match &self.evolved {
-            None => read(&self.written, &mut input, &mut self.column),
+            None => add(&self.written, &mut input),
             Some(evolved) => {
                 self.converted.clear();
                 evolve(&self.written, evolved, &mut input, &mut self.converted)
-                    .and_then(|()| read(evolved, &mut Input::new(&self.converted), &mut self.column))
+                    .and_then(|()| add(evolved, &mut Input::new(&self.converted)))
             }
         };
         *bytes = input.bytes;
         outcome.inspect_err(|_| self.column.truncate(rows)).map_err(Into::into)
+    }
+
+    /// Whether a value that could not be added is whole, and only has no place in the evolved schema.
+    pub fn only_misfits(&self, bytes: &[u8]) -> bool {
+        self.evolved.is_some() && Input::new(bytes).skip(&self.written).is_ok()
     }
 
     pub(crate) fn push_null(&mut self) {
@@ -65,11 +81,12 @@ impl Decoder {
 
     /// About the bytes of memory that they take.
     pub fn size(&self) -> usize {
-        self.column.size()
+        self.size
     }
 
     /// Takes the values out.
     pub fn finish(&mut self) -> Result<ArrayRef> {
+        self.size = 0;
         self.column.finish()
     }
 }
@@ -90,7 +107,12 @@ fn read(kind: &Type, input: &mut Input<'_>, column: &mut Builder) -> Result<(), 
         Type::Bytes => column.push_sized(input.sized()?)?,
         Type::String => push_text(input.sized()?, column)?,
         Type::Fixed(size) => column.push_sized(input.take(*size)?)?,
-        Type::Enum(it) => column.push_sized(input.choice(&it.symbols)?.1.as_bytes())?,
+        Type::Enum(it) => {
+            let (_, symbol) = input.choice(&it.symbols)?;
+            // One byte can stand for a long symbol.
+            input.count_values(symbol.len() / VALUE_BYTES)?;
+            column.push_sized(symbol.as_bytes())?;
+        }
         Type::Timestamp { micros_per_unit, .. } => {
             let micros = input.long()?.checked_mul(*micros_per_unit).ok_or("a timestamp is out of range")?;
             column.push_fixed(micros.to_ne_bytes());

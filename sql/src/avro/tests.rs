@@ -79,6 +79,14 @@ fn a_few_bytes_cannot_claim_endless_values() {
 }
 
 #[test]
+fn the_size_counts_nulls_which_take_memory_and_no_bytes() {
+    let wide = record("wide", &["a", "b", "c"].map(|name| (name, json!("long"))));
+    let mut decoder = Decoder::new(&parse(&json!({"type": "array", "items": ["null", wide]})).unwrap(), None);
+    decoder.push(&mut &[&[100][..], &[0; 51]].concat()[..]).unwrap();
+    assert!(decoder.size() >= 50 * 3 * 8);
+}
+
+#[test]
 fn a_short_schema_cannot_name_endless_types_or_levels() {
     let chain = |uses: &[&'static str], levels: usize| {
         let level = |n: usize| {

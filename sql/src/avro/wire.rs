@@ -23,6 +23,10 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
+    pub(super) fn values_read(&self) -> usize {
+        MAX_VALUES - self.values_left
+    }
+
     pub(super) fn take(&mut self, length: usize) -> Result<&'a [u8], Problem> {
         Ok(self.bytes.split_off(..length).ok_or("it ends too soon")?)
     }

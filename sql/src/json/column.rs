@@ -35,6 +35,8 @@ pub(super) struct Context {
     pub(super) mismatch: Option<Mismatch>,
     /// Whether a member was passed over because no column has its name.
     pub(super) has_skipped: bool,
+    /// A column's name, and that of a member which differs from it only in letter case.
+    pub(super) near_miss: Option<(String, String)>,
     pub(super) scratch: String,
 }
 
@@ -418,7 +420,12 @@ impl Members {
         context: &mut Context,
     ) -> Scan<Option<usize>> {
         let start = scanner.position();
-        let index = self.by_name.get(scanner.name()?.text(&mut context.scratch)).copied();
+        let key = scanner.name()?.text(&mut context.scratch);
+        let index = self.by_name.get(key).copied();
+        if index.is_none() && context.near_miss.is_none() {
+            let name = self.by_name.keys().find(|name| name.eq_ignore_ascii_case(key));
+            context.near_miss = name.map(|name| (name.clone(), key.into()));
+        }
         if let Some(expected) = self.expected.get_mut(place) {
             scanner.since(start).clone_into(&mut expected.0);
             expected.1 = index;

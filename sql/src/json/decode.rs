@@ -132,6 +132,12 @@ impl Decoder {
         })
     }
 
+    /// A column's name and a member's, if one was passed over for its letter case since the last call.
+    #[inline]
+    pub fn take_near_miss(&mut self) -> Option<(String, String)> {
+        self.records.context.near_miss.take()
+    }
+
     /// How many rows [`Self::finish`] would give.
     pub fn rows(&self) -> usize {
         self.records.root.len()
@@ -215,6 +221,7 @@ impl Records {
             keeps_raw_text,
             mismatch: None,
             has_skipped: false,
+            near_miss: None,
             scratch: String::new(),
         };
         Ok(Self { root, corrupt_field: corrupt.map(|(index, _)| index), rescued: None, context })

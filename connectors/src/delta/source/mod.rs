@@ -115,7 +115,15 @@ impl DeltaSource {
             Start::Version(version) => version,
             Start::Latest => latest + 1,
             Start::Millis(millis) => {
-                self.log.version_from(millis)?.ok_or_else(|| too_late("startingTimestamp"))?
+                let version = self.log.version_from(millis)?.ok_or_else(|| too_late("startingTimestamp"))?;
+                if version > 0 && self.log.stamp(version - 1)?.is_none() {
+                    tracing::warn!(
+                        "the log of Delta table {} is cleaned up to version {version}, so earlier commits are not read, \
+                         whatever their time; without 'startingTimestamp', all its rows are",
+                        self.log.table
+                    );
+                }
+                version
             }
         };
         Ok(Some(Cursor::before(table_id, version, false)))

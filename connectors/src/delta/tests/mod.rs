@@ -132,6 +132,26 @@ fn a_batch_write_with_a_transaction_happens_once() {
 }
 
 #[test]
+fn a_tagged_write_in_foreach_batch_is_not_repeated_when_its_batch_runs_again() {
+    let test = Fixture::new("n INT");
+    let copy = || {
+        let path = test.path("out");
+        let query = test.stream("SELECT * FROM STREAM input").foreach_batch(move |rows, batch| {
+            let writer = rows.write().format("delta").mode(SaveMode::Append);
+            writer.option("txnAppId", "copy").option("txnVersion", batch).save(path.clone())
+        });
+        query.start(None)?.await_termination()
+    };
+    test.add("(1)");
+    test.fail_write("commits/", Fault::Failure);
+    assert_eq!(copy().unwrap_err().kind(), ErrorKind::Storage);
+    assert_eq!(table(&test), "{n:1}");
+    test.add("(2)");
+    copy().unwrap();
+    assert_eq!(table(&test), "{n:1}{n:2}");
+}
+
+#[test]
 fn a_batch_staged_for_other_columns_is_checked_again() {
     let test = with_table(json!({}));
     let query = start_copy(&test, "checkpoint");

@@ -116,8 +116,12 @@ fn widened_type(known: &DataType, found: &DataType) -> DataType {
 /// The dotted path of each field, at every depth.
 fn paths(fields: &[FieldRef]) -> Vec<String> {
     let of_field = |field: &FieldRef| {
-        let inner =
-            paths(children(field.data_type())).into_iter().map(|path| format!("{}.{path}", field.name()));
+        let below = match field.data_type() {
+            // As hints spell it.
+            DataType::List(item) => vec![Field::clone(item).with_name("element").into()],
+            other => children(other).to_vec(),
+        };
+        let inner = paths(&below).into_iter().map(|path| format!("{}.{path}", field.name()));
         std::iter::once(field.name().clone()).chain(inner).collect_vec()
     };
     fields.iter().flat_map(of_field).collect()

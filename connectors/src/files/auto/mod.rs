@@ -7,8 +7,7 @@ mod store;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
-use itertools::Itertools;
-use tailrace_engine::connector::{FileInfo, Format, Location, OptionReader, Table, TableRequest};
+use tailrace_engine::connector::{FileInfo, Format, OptionReader, Table, TableRequest};
 use tailrace_engine::{Error, Result};
 use tailrace_sql::types::parse_schema;
 
@@ -24,6 +23,18 @@ use store::SchemaStore;
 const RESCUED_COLUMN: &str = "_rescued_data";
 /// How many files a stream infers its first schema from. A column that only others have comes as a new one.
 const SAMPLE_FILES: usize = 1000;
+const FORMATS: &str = "avro, csv, json, parquet or text";
+/// Those of `read_files` that a batch read has no use for.
+const STREAM_OPTIONS: [&str; 8] = [
+    "allowOverwrites",
+    "cleanSource",
+    "includeExistingFiles",
+    "latestFirst",
+    "maxBytesPerTrigger",
+    "maxFileAge",
+    "maxFilesPerTrigger",
+    "schemaLocation",
+];
 
 /// Its two spellings, which differ in the names and the defaults of their options.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +53,8 @@ struct Asked {
     hints: Hints,
     mode: Mode,
     infers_types: bool,
-    location: Option<Location>,
+    /// Where the schema is kept, if it is inferred for a stream.
+    store: Option<SchemaStore>,
     /// If it is not set, every `key=value` folder gives a column.
     partition_columns: Option<Vec<String>>,
 }
@@ -60,7 +72,7 @@ impl Format for AutoLoader {
         };
         let mut options = request.options.reader(owner);
         let mut files = FileSet::new(request, &mut options, true)?;
-        let asked = Asked::new(request, &files, &mut options, flavour)?;
+        let mut asked = Asked::new(request, &files, &mut options, flavour)?;
         files.partition_keys.clone_from(&asked.partition_columns);
         let reader = asked.format.reader(&mut options, &request.session.time_zone(), asked.habits())?;
         let mut opening = Opening::new(request, files, reader, options, flavour)?;
@@ -69,7 +81,7 @@ impl Format for AutoLoader {
         }
 
         let found = opening.list(request)?;
-        let store = asked.store(request, &opening.files)?;
+        let store = asked.store.take();
         let columns = match (&asked.schema, &store) {
             (Some(given), _) => given.fields().clone(),
             (None, Some(store)) => {
@@ -127,23 +139,43 @@ impl Asked {
                 "a schema that is given takes no hints and gets no new columns; give all of it as 'schemaHints'",
             ));
         }
-        let format = options.parsed(name("cloudFiles.format"), "csv, json, parquet or text", |text| {
-            FileFormat::ALL.into_iter().find(|format| text.trim().eq_ignore_ascii_case(format.name()))
-        })?;
+        let location = options.text(name("cloudFiles.schemaLocation")).map(|it| request.session.locate(it));
+        let keeps_schema = schema.is_none() && request.streaming;
+        let store = match (location.transpose()?, &request.schema_root) {
+            (Some(location), _) if keeps_schema => Some(SchemaStore::at(&location, files.path())?),
+            (None, Some(root)) if keeps_schema => Some(SchemaStore::among_others(root, files.path())?),
+            _ => None,
+        };
+        let format = match options.parsed(name("cloudFiles.format"), FORMATS, format_called)? {
+            Some(format) => format,
+            None => format_of(files, store.as_ref(), name("cloudFiles.format"))?,
+        };
+        let mut store = store.filter(|_| format != FileFormat::Text);
+        store.iter_mut().for_each(|store| store.format = format.name());
+        if store.is_none() && keeps_schema && format != FileFormat::Text {
+            return Err(Error::invalid(format!(
+                "a stream must keep the schema that it infers; set '{}' to a folder, such as its checkpoint's, \
+                 or give the schema",
+                name("cloudFiles.schemaLocation")
+            )));
+        }
+        for option in STREAM_OPTIONS.iter().filter(|it| !request.streaming && options.text(it).is_some()) {
+            tracing::warn!(
+                "'{option}' is for a stream, and has no effect on a batch read of {}",
+                files.path()
+            );
+        }
         let names = |text: &str| text.split(',').map(|name| name.trim().to_owned()).collect();
         Ok(Self {
             flavour,
-            format: format.map_or_else(|| format_of(files, name("cloudFiles.format")), Ok)?,
+            format,
             hints,
             mode: mode.unwrap_or(if schema.is_some() { Mode::None } else { Mode::AddNewColumns }),
             schema,
             infers_types: options
                 .flag(name("cloudFiles.inferColumnTypes"))?
                 .unwrap_or(flavour == Flavour::ReadFiles),
-            location: options
-                .text(name("cloudFiles.schemaLocation"))
-                .map(|it| request.session.locate(it))
-                .transpose()?,
+            store,
             partition_columns: options.text(name("cloudFiles.partitionColumns")).map(names),
         })
     }
@@ -161,22 +193,6 @@ impl Asked {
         self.format == FileFormat::Json && !self.infers_types
     }
 
-    /// Where the schema is kept, if it is inferred for a stream.
-    fn store(&self, request: &TableRequest<'_>, files: &FileSet) -> Result<Option<SchemaStore>> {
-        if self.schema.is_some() || !request.streaming || self.format == FileFormat::Text {
-            return Ok(None);
-        }
-        match (&self.location, &request.schema_root) {
-            (Some(location), _) => SchemaStore::at(location, files.path()).map(Some),
-            (None, Some(root)) => SchemaStore::among_others(root, files.path()).map(Some),
-            (None, None) => Err(Error::invalid(format!(
-                "a stream must keep the schema that it infers; set '{}' to a folder, such as its checkpoint's, \
-                 or give the schema",
-                self.flavour.name("cloudFiles.schemaLocation")
-            ))),
-        }
-    }
-
     fn infer(&self, opening: &Opening, found: &[FileInfo]) -> Result<Fields> {
         let in_files = evolve::as_inferred(
             &opening.infer(found)?,
@@ -186,7 +202,15 @@ impl Asked {
         if in_files.is_empty() && self.hints.is_empty() {
             return Err(opening.has_no_columns());
         }
-        self.hints.apply(&widened(&in_files, &self.partitions(&opening.files, found).into()))
+        let inferred = widened(&in_files, &self.partitions(&opening.files, found).into());
+        let hinted = self.hints.apply(&inferred)?;
+        for added in hinted.iter().skip(inferred.len()).filter(|_| !in_files.is_empty()) {
+            let (name, path) = (added.name(), opening.files.path());
+            tracing::warn!(
+                "'schemaHints' names `{name}`, which the files in {path} lack, so it is NULL in their rows"
+            );
+        }
+        Ok(hinted)
     }
 
     fn partitions(&self, files: &FileSet, found: &[FileInfo]) -> Vec<Field> {
@@ -196,9 +220,16 @@ impl Asked {
                 columns.iter().find(|column| column.name().eq_ignore_ascii_case(name)).cloned()
             };
             let named = names.iter().filter(|name| !name.is_empty());
-            columns = named
-                .map(|name| known(name).unwrap_or_else(|| Field::new(name, DataType::Utf8, true)))
-                .collect();
+            let unseen = |name: &String| {
+                if !found.is_empty() {
+                    let path = files.path();
+                    tracing::warn!(
+                        "'partitionColumns' names `{name}`, but {path} has no folder `{name}=...`"
+                    );
+                }
+                Field::new(name, DataType::Utf8, true)
+            };
+            columns = named.map(|name| known(name).unwrap_or_else(|| unseen(name))).collect();
         }
         if !self.infers_types {
             columns.iter_mut().for_each(|column| column.set_data_type(DataType::Utf8));
@@ -207,9 +238,17 @@ impl Asked {
     }
 }
 
-/// The one format that the names of all the files show.
-fn format_of(files: &FileSet, option: &str) -> Result<FileFormat> {
-    let by_name = |file: FileInfo| {
+fn format_called(name: &str) -> Option<FileFormat> {
+    FileFormat::ALL.into_iter().find(|format| name.trim().eq_ignore_ascii_case(format.name()))
+}
+
+/// The format that was stored with the schema, or else the one that the names of all the files show.
+fn format_of(files: &FileSet, store: Option<&SchemaStore>, option: &str) -> Result<FileFormat> {
+    let stored = store.map(SchemaStore::stored_format).transpose()?.flatten();
+    if let Some(format) = stored.as_deref().and_then(format_called) {
+        return Ok(format);
+    }
+    let by_name = |file: &FileInfo| {
         file.location.name().to_lowercase().split('.').skip(1).find_map(|extension| match extension {
             "avro" => Some(FileFormat::Avro),
             "csv" | "tsv" => Some(FileFormat::Csv),
@@ -219,10 +258,14 @@ fn format_of(files: &FileSet, option: &str) -> Result<FileFormat> {
             _ => None,
         })
     };
-    files.list()?.into_iter().map(by_name).all_equal_value().ok().flatten().ok_or_else(|| {
-        Error::invalid(format!(
-            "the names in {} do not show one format; set '{option}' to avro, csv, json, parquet or text",
-            files.path()
-        ))
-    })
+    let found = files.list()?;
+    let first = found.iter().find_map(by_name);
+    let problem = match (found.iter().find(|file| first.is_none() || by_name(file) != first), first) {
+        (None, Some(format)) => return Ok(format),
+        (None, None) => format!("{} has no file to tell the format by", files.path()),
+        (Some(odd), _) => {
+            format!("the names in {} do not show one format: see {}", files.path(), odd.location.name())
+        }
+    };
+    Err(Error::invalid(format!("{problem}; set '{option}' to {FORMATS}")))
 }

@@ -19,29 +19,47 @@ struct Stored {
     version: u8,
     /// The path of the files that it describes.
     path: String,
+    format: String,
     columns: String,
+}
+
+struct Last {
+    number: u64,
+    format: String,
+    columns: Fields,
 }
 
 pub(super) struct SchemaStore {
     folder: Location,
     path: String,
+    /// That of the files, to be stored with their columns.
+    pub(super) format: &'static str,
 }
 
 impl SchemaStore {
     /// That of the files at `path`, in a folder that is theirs alone.
     pub(super) fn at(location: &Location, path: String) -> Result<Self> {
-        Ok(Self { folder: location.join(FOLDER)?, path })
+        Ok(Self { folder: location.join(FOLDER)?, path, format: "" })
     }
 
     /// The same in a folder that several paths share.
     pub(super) fn among_others(root: &Location, path: String) -> Result<Self> {
-        Ok(Self { folder: root.join(&format!("{FOLDER}/{:016x}", xxh3_64(path.as_bytes())))?, path })
+        Ok(Self {
+            folder: root.join(&format!("{FOLDER}/{:016x}", xxh3_64(path.as_bytes())))?,
+            path,
+            format: "",
+        })
+    }
+
+    /// The format that the files had, if a schema is stored.
+    pub(super) fn stored_format(&self) -> Result<Option<String>> {
+        Ok(self.last()?.map(|last| last.format))
     }
 
     /// The stored columns. If there are none yet, it stores those that `infer` gives.
     pub(super) fn load_or(&self, infer: impl FnOnce() -> Result<Fields>) -> Result<Fields> {
         match self.last()? {
-            Some((_, columns)) => Ok(columns),
+            Some(last) => Ok(last.columns),
             None => self.widen(&infer()?),
         }
     }
@@ -50,10 +68,16 @@ impl SchemaStore {
     pub(super) fn widen(&self, found: &Fields) -> Result<Fields> {
         // A race is lost only to a writer that added columns, and files have only so many.
         loop {
-            let (next, known) = self.last()?.map_or((0, Fields::empty()), |(last, known)| (last + 1, known));
+            let (next, known) =
+                self.last()?.map_or((0, Fields::empty()), |last| (last.number + 1, last.columns));
             let all = widened(&known, found);
             let columns = schema_ddl(&Schema::new(all.clone()));
-            let stored = json!(Stored { version: FORMAT_VERSION, path: self.path.clone(), columns });
+            let stored = json!(Stored {
+                version: FORMAT_VERSION,
+                path: self.path.clone(),
+                format: self.format.into(),
+                columns
+            });
             if all == known
                 || create_log_entry(&self.folder.join(&next.to_string())?, format!("{stored}\n").into())?
             {
@@ -62,7 +86,7 @@ impl SchemaStore {
         }
     }
 
-    fn last(&self) -> Result<Option<(u64, Fields)>> {
+    fn last(&self) -> Result<Option<Last>> {
         let numbered = self
             .folder
             .list()?
@@ -73,7 +97,7 @@ impl SchemaStore {
         let stored = serde_json::from_slice(&file.location.read()?)
             .ok()
             .filter(|it: &Stored| it.version == FORMAT_VERSION);
-        let Some(Stored { path, columns, .. }) = stored else {
+        let Some(Stored { path, format, columns, .. }) = stored else {
             let message = format!(
                 "{} is not a schema that this release wrote; upgrade Tailrace, or choose another 'schemaLocation'",
                 file.location
@@ -87,6 +111,6 @@ impl SchemaStore {
             )));
         }
         let schema = parse_schema(&columns).map_err(|error| Error::from(error).context(&file.location))?;
-        Ok(Some((number, schema.fields)))
+        Ok(Some(Last { number, format, columns: schema.fields }))
     }
 }

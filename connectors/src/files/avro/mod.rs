@@ -11,7 +11,9 @@ use tailrace_engine::{Error, Result};
 use tailrace_sql::avro::{self, Decoder};
 use tailrace_sql::types::type_ddl;
 
-use super::reader::{BATCH_BYTES, BATCH_ROWS, Fault, Habits, Inference, Piece, Reader, Wanted, batch_of};
+use super::reader::{
+    BATCH_BYTES, BATCH_ROWS, Fault, Habits, Inference, Piece, Reader, Wanted, batch_of, then_flush,
+};
 use super::typed::{self, Merging};
 use container::Container;
 
@@ -49,24 +51,41 @@ impl AvroReader {
             let stored: RecordBatch = batch_of(&stored, records.as_struct().columns().to_vec(), rows)?;
             emit(typed::fit(&stored, &places, wanted, &file.location)?)
         };
-        let (mut decoder, mut number) = (Decoder::new(&container.schema, self.evolved.as_ref()), 0_u64);
-        while let Some((count, block)) = container.next_block()? {
-            let mut rest = &block[..];
-            for _ in 0..count {
-                number += 1;
-                let damaged = |problem| Fault::Corrupt(format!("record {number} cannot be read: {problem}"));
-                decoder.push(&mut rest).map_err(damaged)?;
-                // Sizing walks every column, so it is not done for each record.
-                if decoder.rows() >= BATCH_ROWS || (number % 16 == 0 && decoder.size() >= BATCH_BYTES) {
-                    flush(&mut decoder)?;
-                }
-            }
-            if !rest.is_empty() {
-                return Err(Fault::Corrupt(format!("bytes that belong to no record follow record {number}")));
+        let mut decoder = Decoder::new(&container.schema, self.evolved.as_ref());
+        let outcome = decode(file, &mut container, &mut decoder, &mut flush);
+        then_flush(outcome, || flush(&mut decoder))
+    }
+}
+
+/// Calls `flush` whenever the decoder is full.
+fn decode(
+    file: &FileInfo,
+    container: &mut Container,
+    decoder: &mut Decoder,
+    flush: &mut impl FnMut(&mut Decoder) -> Result<()>,
+) -> Result<(), Fault> {
+    let mut number = 0_u64;
+    while let Some((count, block)) = container.next_block()? {
+        let mut rest = &block[..];
+        for _ in 0..count {
+            number += 1;
+            let record = rest;
+            decoder.push(&mut rest).map_err(|problem| match decoder.only_misfits(record) {
+                true => Fault::Other(Error::invalid(format!(
+                    "record {number} of {} does not fit 'avroSchema': {problem}; change that option",
+                    file.location
+                ))),
+                false => Fault::Corrupt(format!("record {number} cannot be read: {problem}")),
+            })?;
+            if decoder.rows() >= BATCH_ROWS || decoder.size() >= BATCH_BYTES {
+                flush(decoder)?;
             }
         }
-        Ok(flush(&mut decoder)?)
+        if !rest.is_empty() {
+            return Err(Fault::Corrupt(format!("bytes that belong to no record follow record {number}")));
+        }
     }
+    Ok(())
 }
 
 impl Reader for AvroReader {

@@ -59,7 +59,12 @@ pub(super) trait Column {
     fn finish(&mut self) -> ArrayRef;
 }
 
-pub(super) fn for_field<'a>(field: &Field, spellings: &'a Spellings) -> Result<Box<dyn Column + 'a>> {
+/// If it `is_exact`, a date must be nothing more. Spark passes over a time or any other text after it.
+pub(super) fn for_field<'a>(
+    field: &Field,
+    spellings: &'a Spellings,
+    is_exact: bool,
+) -> Result<Box<dyn Column + 'a>> {
     let (to, formats) = (field.data_type(), &spellings.formats);
     Ok(match *to {
         DataType::Utf8 => Box::new(StringBuilder::new()),
@@ -75,6 +80,9 @@ pub(super) fn for_field<'a>(field: &Field, spellings: &'a Spellings) -> Result<B
             parse_decimal(text, precision, scale)
                 .or_else(|| parse_decimal(&ungrouped(text)?, precision, scale))
         }),
+        DataType::Date32 if is_exact => {
+            parsed::<Date32Type>(to, |text| formats.parse_date(text).filter(|_| formats.is_date(text.trim())))
+        }
         DataType::Date32 => parsed::<Date32Type>(to, |text| formats.parse_date(text)),
         DataType::Timestamp(_, Some(_)) => {
             parsed::<TimestampMicrosecondType>(to, |text| formats.parse_timestamp(text))

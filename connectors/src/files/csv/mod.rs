@@ -17,7 +17,7 @@ use tailrace_sql::datetime::TimeZone;
 use tailrace_sql::json::ParseMode;
 
 use super::lines::{LineOptions, MAX_RECORD_BYTES, Part, too_long};
-use super::reader::{Fault, Habits, Inference, Piece, Reader, Wanted};
+use super::reader::{Fault, Habits, Inference, Piece, Reader, Wanted, then_flush};
 use column::Spellings;
 use header::Layout;
 pub(super) use infer::infer_type;
@@ -115,8 +115,9 @@ impl CsvReader {
 
     fn read(&self, part: &Part, layout: &Layout, wanted: &Wanted, emit: &mut Emit<'_>) -> Result<(), Fault> {
         let mut rows = Rows::new(self, wanted, layout)?;
+        rows.absent_columns().for_each(|name| wanted.warn_of_absent(name, part.location()));
         let mut is_first = part.is_first();
-        self.for_each_record(part, layout, |record, line| {
+        let outcome = self.for_each_record(part, layout, |record, line| {
             if std::mem::take(&mut is_first) {
                 if layout.header.is_none() {
                     self.check_first_record(record, &self.names(wanted), wanted, || part.place(line))?;
@@ -130,8 +131,8 @@ impl CsvReader {
                 rows.flush(emit)?;
             }
             Ok(ControlFlow::Continue(()))
-        })?;
-        Ok(rows.flush(emit)?)
+        });
+        then_flush(outcome, || rows.flush(emit))
     }
 
     fn check_first_record(
@@ -166,7 +167,10 @@ impl Reader for CsvReader {
                 "`{name}` receives malformed records, so it must be a STRING"
             )));
         }
-        schema.fields().iter().try_for_each(|field| column::for_field(field, &self.spellings).map(drop))
+        schema
+            .fields()
+            .iter()
+            .try_for_each(|field| column::for_field(field, &self.spellings, false).map(drop))
     }
 
     fn pieces(self: Arc<Self>, file: &FileInfo, wanted: &Wanted) -> Result<Vec<Piece>, Fault> {

@@ -59,7 +59,7 @@ impl<'a> Rows<'a> {
                 field,
                 position,
                 receives_malformed,
-                values: column::for_field(field, &reader.spellings)?,
+                values: column::for_field(field, &reader.spellings, wanted.rescues)?,
             })
         });
         let columns: Vec<_> = columns.collect::<Result<_>>()?;
@@ -79,6 +79,13 @@ impl<'a> Rows<'a> {
             kept: Vec::new(),
             bytes: 0,
         })
+    }
+
+    pub(super) fn absent_columns(&self) -> impl Iterator<Item = &String> {
+        self.columns
+            .iter()
+            .filter(|it| it.position.is_none() && !it.receives_malformed)
+            .map(|it| it.field.name())
     }
 
     pub(super) fn is_full(&self) -> bool {

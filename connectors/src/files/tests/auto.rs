@@ -251,3 +251,17 @@ fn no_state_holds_metadata_that_the_query_does_not_name() {
         assert!(!plan.split_once("Operators in").unwrap().1.contains("_metadata"), "{plan}");
     }
 }
+
+#[test]
+fn a_stream_whose_files_were_moved_away_still_knows_their_format() {
+    let folder = Folder::with([("a.json", r#"{"id":1}"#)]);
+    let done = folder.at("../done");
+    let options = format!(
+        "cleanSource=move cleanSource.moveDestination={} cleanSource.retentionDuration=0s",
+        done.path()
+    );
+    assert_eq!(load(&folder, "", &options).unwrap(), ["{id:1}"]);
+    assert!(done.path.join("a.json").exists() && !folder.path.join("a.json").exists());
+    folder.write("b", r#"{"id":2}"#);
+    assert_eq!(load(&folder, "", &options).unwrap(), ["{id:2}"]);
+}

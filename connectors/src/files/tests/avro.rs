@@ -85,3 +85,12 @@ fn a_file_that_is_cut_or_changed_anywhere_in_its_block_fails_by_name_or_keeps_it
         }
     }
 }
+
+#[test]
+fn ignoring_corrupt_files_keeps_the_whole_blocks_and_excuses_no_wrong_avro_schema() {
+    let whole = of_blocks("id", &[(2, &[2, 4]), (1, &[6])]);
+    let folder = Folder::with([("a.avro", &whole[..whole.len() - 1])]);
+    assert_eq!(folder.read("avro", "", "ignoreCorruptFiles=true").unwrap(), [r#"{"id":1}"#, r#"{"id":2}"#]);
+    let narrower = r#"ignoreCorruptFiles=true avroSchema={"type":"record","name":"r","fields":[{"name":"id","type":"int"}]}"#;
+    folder.assert_fails("avro", "", narrower, "does not fit 'avroSchema'");
+}

@@ -79,3 +79,50 @@ fn mistakes_are_refused_with_the_remedy() {
     folder.assert_fails("json", "v INT, V INT", "", "two columns named `v`");
     folder.assert_fails("text", "v INT", "", "one STRING column");
 }
+
+#[test]
+fn a_delta_table_is_not_read_as_plain_files() {
+    let folder = Folder::with([("t/a.json", ONE), ("t/_delta_log/0.json", "")]);
+    folder.assert_fails("read_files", "", "", "t is a Delta table");
+    folder.at("t").assert_fails("json", "v INT", "", "read it with the format delta");
+}
+
+#[test]
+fn the_whole_rows_before_the_end_of_a_cut_archive_are_kept() {
+    for (format, schema) in [("json", "v INT"), ("csv", "v STRING"), ("text", "")] {
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
+        std::io::Write::write_all(&mut packer, format!("{ONE}\n").repeat(100).as_bytes()).unwrap();
+        let whole = packer.finish().unwrap();
+        // The checksum and the length take eight bytes, as does each line.
+        let folder = Folder::with([("a.gz", &whole[..whole.len() - 20])]);
+        folder.assert_fails(format, schema, "", "cut short");
+        assert_eq!(folder.read(format, schema, "ignoreCorruptFiles=true").unwrap().len(), 98, "{format}");
+    }
+}
+
+#[test]
+fn no_column_is_null_for_a_missing_name_without_a_warning() {
+    let struct_file = super::parquet::file("u STRUCT<a: INT>", r#"{"u":{"a":1}}"#);
+    let [nested, later] = [r#"{"u":{"a":1}}"#, "{\"v\":1}\n{\"V\":2}"].map(str::as_bytes);
+    for (format, contents, schema, options, warning) in [
+        ("json", nested, "u STRUCT<A: INT>", "", "`A` is NULL, since the record spells it `a`"),
+        ("json", later, "v INT", "", "line 2: `v` is NULL, since the record spells it `V`"),
+        ("parquet", &struct_file[..], "u STRUCT<b: INT>", "", "has no column `u.b`"),
+        (
+            "read_files",
+            b"id\n1",
+            "id INT, name STRING",
+            "format=csv schemaEvolutionMode=rescue",
+            "has no column `name`",
+        ),
+        ("read_files", b"d\n05/03/2024", "", "format=csv schemaHints=d~DATE", "'dateFormat'"),
+        ("read_files", b"d\n2024-03-05 10:00", "", "format=csv schemaHints=d~DATE", "2024-03-05 10:00"),
+        ("read_files", b"amount\n1", "", "format=csv schemaHints=amout~INT", "'schemaHints' names `amout`"),
+        ("read_files", b"v\n1", "", "format=csv partitionColumns=dya", "has no folder `dya=...`"),
+        ("read_files", b"v\n1", "", "format=csv includeExistingFiles=false", "is for a stream"),
+    ] {
+        let folder = Folder::with([("a", contents)]);
+        folder.read(format, schema, options).unwrap();
+        folder.assert_warned(warning);
+    }
+}

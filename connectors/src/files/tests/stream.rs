@@ -1,6 +1,8 @@
 //! Streams of files. Each run is a new query on the same checkpoint, with the trigger `availableNow`.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 
 use tailrace_engine::{DataFrame, Session, Trigger};
 
@@ -151,4 +153,14 @@ fn a_bad_file_in_a_logged_plan_does_not_wedge_the_query() {
 fn a_stream_of_csv_or_json_needs_a_schema() {
     let error = Folder::with([("a", "{}")]).run_stream("json", "", "").unwrap_err();
     assert!(error.to_string().contains("needs a schema"), "{error}");
+}
+
+#[test]
+fn a_file_is_read_once_and_cleaned_away_whatever_its_name() {
+    let folder = Folder::with([("order#1", "1"), ("tab\t100%", "2"), ("a%20b", "3"), ("k=\n/Icon\r", "4")]);
+    fs::write(folder.path.join(OsStr::from_bytes(b"caf\xe9")), "5").unwrap();
+    let read = batches(&folder, "csv", "recursiveFileLookup=true cleanSource=delete").concat();
+    assert_eq!(String::from_iter(itertools::sorted(read.chars())), "12345");
+    assert_eq!(batches(&folder, "csv", "recursiveFileLookup=true cleanSource=delete").concat(), "");
+    assert_eq!(fs::read_dir(&folder.path).unwrap().count(), 1, "only the inner folder stays");
 }

@@ -3,14 +3,17 @@
 mod adapt;
 mod rescue;
 
+use std::iter::zip;
+
 use arrow::array::{RecordBatch, new_null_array};
-use arrow::datatypes::{Field, Fields, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use itertools::Itertools;
 use tailrace_engine::connector::{FileInfo, Location, OptionReader};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::types::{canonical_type, type_ddl};
 
 use super::reader::{Fault, Habits, Inference, Wanted};
+use crate::data_files::children;
 
 pub(super) fn refuse_rebasing(options: &mut OptionReader<'_>, names: &[&'static str]) -> Result<()> {
     let expected = "CORRECTED, since dates are never converted from the Julian calendar";
@@ -20,16 +23,28 @@ pub(super) fn refuse_rebasing(options: &mut OptionReader<'_>, names: &[&'static 
 
 /// For each wanted column, its index among the `stored` ones of a file, if it has one.
 pub(super) fn places(stored: &Fields, wanted: &Wanted, file: &Location) -> Vec<Option<usize>> {
-    let place = |name: &String| {
-        let place = adapt::position(stored, name);
-        if place.is_none() {
-            wanted
-                .warnings
-                .once(name, || format!("{file} has no column `{name}`, so it is NULL in its rows"));
+    absent(stored, wanted.schema.fields()).iter().for_each(|path| wanted.warn_of_absent(path, file));
+    wanted.schema.fields().iter().map(|field| adapt::position(stored, field.name())).collect()
+}
+
+/// The dotted path of each field, at any depth, that is wanted and not stored.
+fn absent(stored: &Fields, wanted: &Fields) -> Vec<String> {
+    fn within(stored: &DataType, wanted: &DataType) -> Vec<String> {
+        match (stored, wanted) {
+            (DataType::Struct(stored), DataType::Struct(wanted)) => absent(stored, wanted),
+            _ => zip(children(stored), children(wanted))
+                .flat_map(|(a, b)| within(a.data_type(), b.data_type()))
+                .collect(),
         }
-        place
+    }
+    let of_field = |field: &FieldRef| match adapt::position(stored, field.name()) {
+        None => vec![field.name().clone()],
+        Some(place) => {
+            let inner = within(stored[place].data_type(), field.data_type());
+            inner.iter().map(|path| format!("{}.{path}", field.name())).collect()
+        }
     };
-    wanted.schema.fields().iter().map(|field| place(field.name())).collect()
+    wanted.iter().flat_map(of_field).collect()
 }
 
 /// The wanted columns, each from its place in the `stored` rows of a file.
