@@ -19,11 +19,12 @@ fn wrong_usage_is_named_and_exits_with_2() {
         ("--trigger", "1 month", "available-now"),
         ("--output-mode", "upsert", "complete"),
         ("--option", "header", "KEY=VALUE"),
-        ("--conf", "=1", "KEY=VALUE"),
         ("--state-memory", "lots", "1GiB"),
     ] {
         stream(&["--format", "console", flag, value]).failed(2, &[flag, value, remedy]);
     }
+    stream(&["--format", "console", "--conf", "=1"]).failed(2, &["--conf", "KEY=VALUE"]);
+    stream(&["--format", "console", "--conf", "my.key:hunter2"]).failed(2, &["--conf my.key: expected"]);
     assert_eq!(scratch.names_in(""), [""; 0]);
 }
 

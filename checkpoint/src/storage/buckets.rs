@@ -91,6 +91,10 @@ impl Bucket {
                 let builder = MicrosoftAzureBuilder::from_env().with_url(self.url()).with_retry(retry);
                 let builder =
                     settings.of("azure_").fold(builder, |it, (key, value)| it.with_config(key, value));
+                let is_plain = builder
+                    .get_config_value(&AzureConfigKey::Endpoint)
+                    .is_some_and(|it| it.starts_with("http:"));
+                let builder = if is_plain { builder.with_allow_http(true) } else { builder };
                 let host = self.name.rsplit('@').next().unwrap_or_default().to_lowercase();
                 let key = settings.latest(&format!("{AZURE_KEY}{host}"));
                 Arc::new(key.into_iter().fold(builder, MicrosoftAzureBuilder::with_access_key).build()?)
