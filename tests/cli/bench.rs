@@ -163,9 +163,13 @@ fn growth_compares_rows_batches_keys_and_files() {
         "growth/keys:1x",
         "growth/keys:100x",
         "growth/files",
+        "growth/json_file:1x",
+        "growth/json_file:10x",
+        "growth/parquet_file:1x",
+        "growth/parquet_file:10x",
     ];
     assert_eq!(column(&lines, "name"), json!(names));
-    assert_eq!(column(&lines, "rows"), json!([800, 8000, 1000, 30, 2010, 35]));
+    assert_eq!(column(&lines, "rows"), json!([800, 8000, 1000, 30, 2010, 35, 400, 4000, 800, 8000]));
     assert_eq!(column(&lines[3..5], "stateRows"), json!([20, 2000]));
     assert_ratio(number(&lines[1], "timeRatio"), number(&lines[1], "seconds"), number(&lines[0], "seconds"));
     assert_ratio(

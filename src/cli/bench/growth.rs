@@ -1,4 +1,5 @@
-//! Whether a batch costs only what its input does, however many rows, batches, keys or files came before it.
+//! Whether a batch costs only what its input does, however many rows, batches, keys or files came before it, and
+//! whether memory stays flat however large its file is.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use super::harness::{Case, Harness};
 use super::process::Run;
 use super::standard::{Readings, totals};
 use super::trial::{Feed, Trial};
-use super::workload::{Input, START_MICROS, Scale, Sink, Workload, pick};
+use super::workload::{Format, Input, START_MICROS, Scale, Sink, Workload, pick};
 
 pub(super) fn benchmarks(scale: Scale) -> Vec<Benchmark> {
     vec![
@@ -34,6 +35,16 @@ pub(super) fn benchmarks(scale: Scale) -> Vec<Benchmark> {
             "A batch of one file after 100,000, and a listing of their folder",
             move |harness, name| files(harness, name, scale),
         ),
+        Benchmark::new(
+            "growth/json_file",
+            "Memory for one JSON file of 2 million rows, and for one of 20 million",
+            move |harness, name| file_size(harness, name, Format::Json, scale.of(2_000_000)),
+        ),
+        Benchmark::new(
+            "growth/parquet_file",
+            "Memory for one Parquet file of 4 million rows, and for one of 40 million",
+            move |harness, name| file_size(harness, name, Format::Parquet, scale.of(4_000_000)),
+        ),
     ]
 }
 
@@ -43,11 +54,7 @@ fn rows(harness: &Harness<'_>, name: &str, scale: Scale) -> Result<()> {
         let readings = Readings { files, rows_per_file: 200_000, keys: 100_000, micros_per_row: 100 };
         totals(readings.at(scale), "'1 minute'")
     };
-    let (short, long) = (over(20), over(200));
-    harness.compare(
-        [(format!("{name}:1x"), harness.backlog(&short)), (format!("{name}:10x"), harness.backlog(&long))],
-        &[("timeRatio", "seconds"), ("memoryRatio", "peakMemoryBytes")],
-    )
+    tenfold(harness, name, &over(20), &over(200))
 }
 
 /// Each batch closes a window, and so adds a file to the table. The scale is on the number of batches.
@@ -124,6 +131,23 @@ fn files(harness: &Harness<'_>, name: &str, scale: Scale) -> Result<()> {
             .with("p50Ratio", batch.zip(listing).map(|(batch, listing)| batch / listing)))
     };
     harness.measure(name, Case { feed: Feed::Live, once, ..harness.backlog(&workload) })
+}
+
+/// One file is copied to Parquet in one batch.
+fn file_size(harness: &Harness<'_>, name: &str, format: Format, rows: u64) -> Result<()> {
+    let of = |rows_per_file| {
+        let readings =
+            Readings { files: 1, rows_per_file, keys: 100_000, micros_per_row: 100 }.at(Scale::ONE);
+        Workload::new([Input { format, ..readings }], "SELECT * FROM STREAM events")
+    };
+    tenfold(harness, name, &of(rows), &of(10 * rows))
+}
+
+fn tenfold(harness: &Harness<'_>, name: &str, short: &Workload, long: &Workload) -> Result<()> {
+    harness.compare(
+        [(format!("{name}:1x"), harness.backlog(short)), (format!("{name}:10x"), harness.backlog(long))],
+        &[("timeRatio", "seconds"), ("memoryRatio", "peakMemoryBytes")],
+    )
 }
 
 /// The cost of a batch in a stretch of a backlog.
