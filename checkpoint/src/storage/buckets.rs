@@ -9,9 +9,12 @@ use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::{BackoffConfig, ObjectStore, RetryConfig};
+use url::Url;
 
 use super::s3;
 
+pub(super) const ENDPOINT_REMEDY: &str =
+    "write it as https://host:port or http://host:port, with no password";
 const OWN_PREFIX: &str = "tailrace.storage.";
 /// How long a request is tried again, when the store is busy or out of reach.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -136,8 +139,8 @@ impl CloudSettings {
         };
         let scheme = if hadoop == "fs.s3a.endpoint" && !value.contains("://") { "https://" } else { "" };
         let value = format!("{scheme}{}", value.trim());
-        if key.contains("endpoint") && !key.contains("fabric") && !s3::is_endpoint(&value) {
-            return Err(s3::ENDPOINT_REMEDY.into());
+        if key.contains("endpoint") && !key.contains("fabric") && !is_endpoint(&value) {
+            return Err(ENDPOINT_REMEDY.into());
         }
         self.0.push((key.into(), value));
         Ok(true)
@@ -151,6 +154,11 @@ impl CloudSettings {
     fn latest(&self, wanted: &str) -> Option<&str> {
         self.0.iter().rfind(|(key, _)| key == wanted).map(|(_, value)| value.as_str())
     }
+}
+
+pub(super) fn is_endpoint(text: &str) -> bool {
+    let is_plain = text.chars().all(|it| it.is_ascii_graphic() && !"@?#".contains(it));
+    is_plain && ["http://", "https://"].iter().any(|it| text.starts_with(it)) && Url::parse(text).is_ok()
 }
 
 fn is_known(key: &str) -> bool {

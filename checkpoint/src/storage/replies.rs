@@ -1,9 +1,21 @@
 //! A store's refusal may echo the request, with its session token. No error shows that part.
 
-use object_store::Error;
+use object_store::path::Path;
+use object_store::{Error, Result};
+
+use super::intercept::{Access, Attempt, Interceptor};
+
+#[derive(Debug)]
+pub(super) struct WithoutEcho;
+
+impl Interceptor for WithoutEcho {
+    async fn around<T: Send>(&self, _: Access, _: &Path, attempt: Attempt<'_, '_, T>) -> Result<T> {
+        attempt().await.map_err(without_echo)
+    }
+}
 
 /// Keeps only the code and the message of a reply in XML.
-pub(super) fn without_echo(mut error: Error) -> Error {
+fn without_echo(mut error: Error) -> Error {
     if let Error::Generic { source, .. }
     | Error::PermissionDenied { source, .. }
     | Error::Unauthenticated { source, .. } = &mut error

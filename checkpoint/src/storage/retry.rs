@@ -4,11 +4,9 @@ use std::error::Error as StdError;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use futures::TryFutureExt;
 use object_store::path::Path;
 
 use super::intercept::{Access, Attempt, Interceptor};
-use super::replies::without_echo;
 
 /// The later pauses double from this one.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -34,7 +32,6 @@ impl Interceptor for Retry {
         path: &Path,
         attempt: Attempt<'_, '_, T>,
     ) -> object_store::Result<T> {
-        let attempt = || attempt().map_err(without_echo);
         for pause in (0..self.retries).map(|retry| FIRST_PAUSE * (1 << retry)) {
             match attempt().await {
                 Err(error) if is_transient(&error) => {

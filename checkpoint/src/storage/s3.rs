@@ -1,10 +1,8 @@
 //! An S3 client's settings, laid over the environment's. The library would panic on some that are mistyped.
 
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
-use url::Url;
 
-pub(super) const ENDPOINT_REMEDY: &str =
-    "write it as https://host:port or http://host:port, with no password";
+use super::buckets::{ENDPOINT_REMEDY, is_endpoint};
 
 pub(super) fn builder<'a>(settings: impl Iterator<Item = (Key, &'a str)>) -> Result<AmazonS3Builder, String> {
     let variables = std::env::vars_os().filter_map(|(name, value)| {
@@ -38,11 +36,6 @@ fn combine(variables: Vec<(Key, String)>, settings: Vec<(Key, &str)>) -> Result<
         }
         endpoint => Ok(builder.with_allow_http(endpoint.is_some_and(|it| it.starts_with("http:")))),
     }
-}
-
-pub(super) fn is_endpoint(text: &str) -> bool {
-    let is_plain = text.chars().all(|it| it.is_ascii_graphic() && !"@?#".contains(it));
-    is_plain && ["http://", "https://"].iter().any(|it| text.starts_with(it)) && Url::parse(text).is_ok()
 }
 
 #[cfg(test)]

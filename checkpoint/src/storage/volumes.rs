@@ -14,6 +14,7 @@ use super::WrapStore;
 use super::buckets::{Bucket, CloudSettings};
 use super::intercept::Intercepted;
 use super::mounts::{self, Mounts};
+use super::replies::WithoutEcho;
 use super::retry::Retry;
 use crate::faults::Process;
 use crate::{Error, Result};
@@ -50,6 +51,9 @@ pub(super) struct Layers {
 
 impl Layers {
     fn over(&self, bucket: Option<Bucket>, mut store: Arc<dyn ObjectStore>) -> Arc<Volume> {
+        if bucket.is_some() {
+            store = Intercepted::store(store, Arc::new(WithoutEcho));
+        }
         if let Some(wrap) = &self.wrap {
             store = wrap(store);
         }
