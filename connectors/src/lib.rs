@@ -10,6 +10,7 @@ mod files;
 mod kafka;
 mod memory;
 mod rate;
+mod record;
 #[cfg(test)]
 mod testing;
 

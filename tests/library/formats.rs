@@ -215,7 +215,11 @@ fn each_sinks_staged_record_is_refused_if_its_format_is_newer() {
         job.land(0..2);
         job.run_until(Stop::Unpublished(1));
         let newer = with_replaced(&job.files(), &format!("\"{kind}/1\""), &format!("\"{kind}/99\""));
-        assert_refused(&job, &newer, &format!("{kind} sink has format version 99"));
+        assert_refused(
+            &job,
+            &newer,
+            &format!("{kind} connector's record of the last batch has format version 99"),
+        );
     }
     let job = sink_job("parquet");
     job.land(0..1);

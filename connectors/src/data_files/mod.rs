@@ -15,10 +15,9 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
 use parking_lot::Mutex;
 use percent_encoding::percent_encode_byte;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tailrace_engine::connector::{FileWriter, Location, Output, OutputWriter, SinkRequest, Split, Staged};
-use tailrace_engine::{Error, ErrorKind, Result};
+use tailrace_engine::connector::{FileWriter, Location, Output, OutputWriter, SinkRequest, Split};
+use tailrace_engine::{Error, Result};
 use tailrace_sql::types::type_ddl;
 
 pub(crate) use leftovers::Leftovers;
@@ -137,24 +136,6 @@ pub(crate) fn all_exist(folder: &Location, files: &[DataFile]) -> Result<bool> {
         }
     }
     Ok(true)
-}
-
-/// A connector's record of a batch, whose one key is `KIND/VERSION`, or `None` if another kind made it.
-///
-/// `owner` is its kind and its role, such as "delta sink".
-pub(crate) fn read_record<R: DeserializeOwned>(owner: &str, staged: &Staged) -> Result<Option<R>> {
-    let kind = owner.split(' ').next().unwrap_or_default();
-    let mut keys = staged.as_object().into_iter().flat_map(|record| record.keys());
-    let Some(version) = keys.find_map(|key| key.strip_prefix(kind)?.strip_prefix('/')) else {
-        return Ok(None);
-    };
-    R::deserialize(staged).map(Some).map_err(|_| {
-        let message = format!(
-            "the record of the last batch of the query's {owner} has format version {version}, \
-             which this release cannot read; upgrade Tailrace"
-        );
-        Error::new(ErrorKind::Checkpoint, message)
-    })
 }
 
 /// Creates a log entry. Returns false if another writer's entry is there.

@@ -17,9 +17,8 @@ use tailrace_engine::connector::{OptionReader, OutputMode, Sink, SinkRequest, St
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::datetime::TimeZone;
 
-use crate::data_files::{
-    DataFile, Encoding, Layout, Parquet, Partitioning, Spelling, read_record, target_folder,
-};
+use crate::data_files::{DataFile, Encoding, Layout, Parquet, Partitioning, Spelling, target_folder};
+use crate::record::read_record;
 pub(crate) use log::{LOG_FOLDER, committed_files};
 
 /// The sink for `format`, which is `parquet`, `json`, `csv` or `text`.
@@ -79,7 +78,7 @@ fn record(files: Vec<DataFile>) -> Staged {
 
 /// The staged files, or `None` if another kind of sink made the record.
 fn recorded_files(staged: &Staged) -> Result<Option<Vec<DataFile>>> {
-    Ok(read_record("files sink", staged)?.map(|Record::V1(files)| files))
+    Ok(read_record("files", staged)?.map(|Record::V1(files)| files))
 }
 
 fn foreign_record() -> Error {

@@ -12,7 +12,8 @@ use tailrace_sql::json::{self, Decoder, Flaw, ParseMode, ReadOptions};
 
 use super::lines::{LineOptions, Part};
 use super::reader::{
-    BATCH_BYTES, BATCH_ROWS, Fault, Inference, Piece, Reader, Wanted, format_hint, take_options, then_flush,
+    BATCH_BYTES, BATCH_ROWS, Fault, Inference, Piece, Reader, Wanted, date_advice, format_hint, take_options,
+    then_flush,
 };
 
 const MULTI_LINE_HINT: &str = "; if one document spans the lines, set 'multiLine' to true";
@@ -61,10 +62,6 @@ impl JsonReader {
         }
         let (mut bytes, mut checks_names) = (0, part.is_first());
         let outcome = self.for_each_record(part, |record, index| {
-            if checks_names && !record.trim_start().is_empty() {
-                checks_names = false;
-                check_names(record, wanted, || part.place(index));
-            }
             match (decoder.push(record), rejects) {
                 (None, _) => {}
                 (Some(flaw), Some(rejects)) => part.reject(rejects, record, index, &flaw.to_string())?,
@@ -72,8 +69,13 @@ impl JsonReader {
                     self.report(&flaw, wanted, || part.place(index + flaw.lines_before()))?
                 }
             }
-            if let Some((name, key)) = decoder.take_near_miss().filter(|_| !wanted.rescues) {
+            let is_unknown = |(_, key): &(_, String)| wanted.file_schema.fields().find(key).is_none();
+            if let Some((name, key)) = decoder.take_near_miss().filter(is_unknown) {
                 wanted.warnings.once("names", || misspelled(&part.place(index), &name, &key));
+            }
+            if checks_names && !record.trim_start().is_empty() {
+                checks_names = false;
+                check_names(record, wanted, || part.place(index));
             }
             bytes += record.len();
             if decoder.rows() >= BATCH_ROWS || bytes >= BATCH_BYTES {
@@ -106,19 +108,14 @@ fn finish(decoder: &mut Decoder, wanted: &Wanted) -> Result<RecordBatch> {
     wanted.batch(columns, rows)
 }
 
-/// Warns if the first record suggests that columns will be null only because they are named otherwise.
+/// Warns if a record has none of the schema's names.
 fn check_names(record: &str, wanted: &Wanted, place: impl Fn() -> String) {
     let Some(keys) = json::object_keys(record.trim_start_matches(['[', ' ', '\t', '\r', '\n'])) else {
         return;
     };
-    let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-    let unknown: Vec<_> = keys.iter().filter(|key| wanted.file_schema.fields().find(key).is_none()).collect();
-    for name in wanted.schema.fields().iter().map(|field| field.name()).filter(|name| !keys.contains(name)) {
-        if let Some(key) = unknown.iter().find(|key| letters(key) == letters(name)) {
-            return wanted.warnings.once("names", || misspelled(&place(), name, key));
-        }
-    }
-    if let Some(key) = unknown.first().filter(|_| unknown.len() == keys.len()) {
+    if let Some(key) =
+        keys.first().filter(|_| keys.iter().all(|key| wanted.file_schema.fields().find(key).is_none()))
+    {
         wanted.warnings.once("names", || {
             format!(
                 "{}: every column is NULL, since the schema has none of the record's names, such as `{key}`",
@@ -174,5 +171,11 @@ impl Inference for JsonInference<'_> {
             return Err(Error::invalid(format!("no record is a JSON object{hint}")));
         }
         Ok(schema)
+    }
+
+    fn advice(&self) -> Vec<String> {
+        // JSON has no inferred dates, so a pattern of either kind is a timestamp's.
+        let advise = |(column, text): (String, _)| date_advice(&column, text, "timestampFormat");
+        self.records.first_strings().into_iter().filter_map(advise).collect()
     }
 }

@@ -6,6 +6,8 @@ use tailrace_engine::connector::{FileInfo, OptionReader};
 use tailrace_engine::{Error, Result};
 use tailrace_sql::interval::Interval;
 
+use crate::parse_micros;
+
 const AUTO_LOADER_MAX_FILES: u64 = 1000;
 
 /// Whose names and defaults the options have.
@@ -79,18 +81,7 @@ impl Picking {
 /// An option that is a span of time, in microseconds: `14 days`, or as in Spark's settings, `7d`.
 pub(super) fn duration(options: &mut OptionReader<'_>, name: &'static str) -> Result<Option<i64>> {
     options.parsed(name, "a span of time, such as 14 days or 12h", |text| {
-        let (number, unit) = text.trim().split_at(text.trim().find(|c: char| !c.is_ascii_digit())?);
-        let units = [
-            ("d", "days"),
-            ("h", "hours"),
-            ("m", "minutes"),
-            ("min", "minutes"),
-            ("s", "seconds"),
-            ("ms", "milliseconds"),
-        ];
-        let unit =
-            units.into_iter().find(|(short, _)| unit.eq_ignore_ascii_case(short)).map(|(_, long)| long);
-        let spelled = unit.map_or_else(|| text.to_owned(), |unit| format!("{number} {unit}"));
-        Interval::parse(&spelled).ok()?.total_micros().filter(|micros| *micros >= 0)
+        let in_words = || Interval::parse(text).ok()?.total_micros().filter(|micros| *micros >= 0);
+        parse_micros(text, "").or_else(in_words)
     })
 }

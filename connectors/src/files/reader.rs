@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use parking_lot::Mutex;
 use tailrace_engine::connector::{Emit, FileInfo, Location, OptionReader, Rejects};
 use tailrace_engine::{Error, ErrorKind, Result};
+use tailrace_sql::datetime::patterns_that_read;
 use tailrace_sql::json::ParseMode;
 
 /// How many rows a reader collects before it hands them on.
@@ -48,6 +49,11 @@ pub(super) trait Inference {
 
     /// The schema, which is empty if no file had one.
     fn finish(&self) -> Result<Schema>;
+
+    /// The options that would give columns better types, as a sentence for each.
+    fn advice(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// Decodes part of a file into batches of [`Wanted::schema`].
@@ -180,6 +186,16 @@ pub(super) fn format_hint(data_type: &DataType) -> &'static str {
         DataType::Timestamp(_, None) => "; 'timestampNTZFormat' sets its pattern",
         _ => "",
     }
+}
+
+/// What to say of a column that `text` made a `STRING`, if that looks like a date or a time.
+pub(super) fn date_advice(column: &str, text: &str, date_option: &str) -> Option<String> {
+    let patterns = patterns_that_read(text);
+    let option = if patterns.first()?.contains(':') { "timestampFormat" } else { date_option };
+    let patterns = patterns.join("' or '");
+    Some(format!(
+        "`{column}` is inferred as a STRING, though it holds `{text}`; set '{option}' to '{patterns}'"
+    ))
 }
 
 /// Takes the options with these names, in the form in which `tailrace_sql` looks them up.

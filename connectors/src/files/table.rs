@@ -76,6 +76,7 @@ impl Opening {
                 break;
             }
         }
+        inference.advice().iter().for_each(|advice| tracing::warn!("{}: {advice}", self.files.path()));
         inference.finish().map_err(|error| error.context(self.files.path()))
     }
 

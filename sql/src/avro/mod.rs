@@ -16,6 +16,7 @@ mod wire;
 pub use decode::Decoder;
 pub(crate) use encode::to_avro;
 pub use schema::Schema;
+pub use wire::read_long;
 
 /// The most values, at all depths, in one record. Nulls take no bytes, so its length is no bound.
 pub const MAX_VALUES: usize = 16 << 20;

@@ -6,6 +6,20 @@ use super::schema::Type;
 /// Why some bytes are not a value of their schema, as the end of a sentence.
 pub(super) type Problem = std::borrow::Cow<'static, str>;
 
+/// Reads a `long` a byte at a time, or gives `None` if it has more than 64 bits.
+#[inline]
+pub fn read_long<E>(mut next_byte: impl FnMut() -> Result<u8, E>) -> Result<Option<i64>, E> {
+    let mut zigzag = 0_u64;
+    for shift in (0..64).step_by(7) {
+        let byte = next_byte()?;
+        zigzag |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Ok(Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)));
+        }
+    }
+    Ok(None)
+}
+
 /// The rest of one record's bytes.
 pub(super) struct Input<'a> {
     pub(super) bytes: &'a [u8],
@@ -38,15 +52,7 @@ impl<'a> Input<'a> {
     }
 
     pub(super) fn long(&mut self) -> Result<i64, Problem> {
-        let mut zigzag = 0_u64;
-        for shift in (0..64).step_by(7) {
-            let [byte] = self.array()?;
-            zigzag |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-            }
-        }
-        Err("a number has more than 64 bits".into())
+        Ok(read_long(|| self.array().map(|[byte]| byte))?.ok_or("a number has more than 64 bits")?)
     }
 
     pub(super) fn int(&mut self) -> Result<i32, Problem> {

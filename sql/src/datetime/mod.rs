@@ -12,7 +12,7 @@ mod zone;
 pub(crate) use civil::Fraction;
 pub use civil::{Date, DateTime};
 pub use lenient::{parse_date, parse_timestamp, parse_timestamp_ntz};
-pub use pattern::{Formats, Pattern};
+pub use pattern::{Formats, Pattern, patterns_that_read};
 pub use zone::TimeZone;
 
 /// Microseconds in a second.

@@ -29,13 +29,13 @@ const REMEMBERED_MEMBERS: usize = 1024;
 /// What the columns of one decoder share.
 pub(super) struct Context {
     pub(super) options: ReadOptions,
-    /// Whether a value read into a `STRING` keeps its own text, as in files, or is rewritten, as in `from_json`.
-    pub(super) keeps_raw_text: bool,
+    /// If so, a value read into a `STRING` keeps its own text, which `from_json` rewrites, and near misses are noted.
+    pub(super) reads_a_file: bool,
     /// The first value in this record that did not fit its column.
     pub(super) mismatch: Option<Mismatch>,
     /// Whether a member was passed over because no column has its name.
     pub(super) has_skipped: bool,
-    /// A column's name, and that of a member which differs from it only in letter case.
+    /// A column's name, and that of a member which differs from it only in letter case or punctuation.
     pub(super) near_miss: Option<(String, String)>,
     pub(super) scratch: String,
 }
@@ -161,7 +161,7 @@ impl Column {
             (Values::String { ends, text }, _) => {
                 match token {
                     Token::String(string) => string.append_to(text),
-                    _ if context.keeps_raw_text => {
+                    _ if context.reads_a_file => {
                         scanner.skip_rest(token)?;
                         text.push_str(scanner.since(start));
                     }
@@ -407,6 +407,10 @@ impl Members {
             }
             column.read(scanner, context)?;
         }
+        // A column that got a value was not missed, whatever other member resembles it.
+        context.near_miss.take_if(|(name, _)| {
+            self.by_name.get(name).is_some_and(|index| self.columns[*index].len() > row)
+        });
         if filled < self.columns.len() {
             self.columns.iter_mut().filter(|column| column.len() == row).for_each(Column::push_null);
         }
@@ -422,8 +426,8 @@ impl Members {
         let start = scanner.position();
         let key = scanner.name()?.text(&mut context.scratch);
         let index = self.by_name.get(key).copied();
-        if index.is_none() && context.near_miss.is_none() {
-            let name = self.by_name.keys().find(|name| name.eq_ignore_ascii_case(key));
+        if index.is_none() && context.reads_a_file && context.near_miss.is_none() {
+            let name = self.by_name.keys().find(|name| letters(name).eq(letters(key)));
             context.near_miss = name.map(|name| (name.clone(), key.into()));
         }
         if let Some(expected) = self.expected.get_mut(place) {
@@ -434,6 +438,10 @@ impl Members {
         }
         Ok(index)
     }
+}
+
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase)
 }
 
 #[inline]

@@ -132,7 +132,7 @@ impl Decoder {
         })
     }
 
-    /// A column's name and a member's, if one was passed over for its letter case since the last call.
+    /// A column's name and a member's, if one was passed over for its spelling since the last call.
     #[inline]
     pub fn take_near_miss(&mut self) -> Option<(String, String)> {
         self.records.context.near_miss.take()
@@ -203,7 +203,7 @@ struct Records {
 }
 
 impl Records {
-    fn new(row_type: &DataType, options: &ReadOptions, keeps_raw_text: bool) -> Result<Self> {
+    fn new(row_type: &DataType, options: &ReadOptions, reads_a_file: bool) -> Result<Self> {
         let mut root = Column::new("", row_type)?;
         let corrupt =
             if let DataType::Struct(fields) = row_type { fields.find(&options.corrupt_column) } else { None };
@@ -218,7 +218,7 @@ impl Records {
         }
         let context = Context {
             options: options.clone(),
-            keeps_raw_text,
+            reads_a_file,
             mismatch: None,
             has_skipped: false,
             near_miss: None,

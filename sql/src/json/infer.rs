@@ -1,11 +1,13 @@
 //! Works out a schema from JSON records, by Spark's rules.
 
 use std::collections::BTreeMap;
+use std::iter::repeat;
 
 use arrow::datatypes::{DataType, Field, Schema};
 
 use super::scanner::{Scan, Scanner, Token};
 use super::{ParseMode, ReadOptions};
+use crate::display::shortened;
 use crate::types::{MAX_NESTING, list_of, struct_of, timestamp, wider_inferred_type};
 use crate::{Error, Result};
 
@@ -45,6 +47,11 @@ impl Inference {
         }
     }
 
+    /// With `inferTimestamp`: the path of each field whose first value was text that is no timestamp, and that text.
+    pub fn first_strings(&self) -> Vec<(String, &str)> {
+        self.root.first_strings()
+    }
+
     fn absorb_records(&mut self, scanner: &mut Scanner) -> Scan<bool> {
         match scanner.peek() {
             Some(b'{') => self.root.absorb(scanner, &self.options, 0).map(|()| true),
@@ -75,12 +82,14 @@ pub fn schema_of_json(json: &str, options: &ReadOptions) -> Result<DataType> {
     Ok(shape.data_type(options).unwrap_or_else(|| match shape {
         Shape::Object(_) => struct_of::<&str>([]),
         Shape::Array(_) => list_of(struct_of::<&str>([])),
-        Shape::Scalar(_) => DataType::Utf8,
+        Shape::Scalar(_) | Shape::NoTime(_) => DataType::Utf8,
     }))
 }
 
 enum Shape {
     Scalar(DataType),
+    /// A `STRING`, since this value could not be read as a timestamp.
+    NoTime(String),
     Array(Box<Shape>),
     Object(BTreeMap<String, Shape>),
 }
@@ -93,6 +102,11 @@ impl Shape {
             match token {
                 Token::Array => *self = Self::Array(Box::new(Self::Scalar(DataType::Null))),
                 Token::Object => *self = Self::Object(BTreeMap::new()),
+                Token::String(string)
+                    if options.infer_timestamp && scalar_type(token, options).is_string() =>
+                {
+                    *self = Self::NoTime(shortened(string.text(&mut String::new()), 80).into());
+                }
                 _ => {}
             }
         }
@@ -116,7 +130,7 @@ impl Shape {
             (shape, _) => {
                 scanner.skip_rest(token)?;
                 match (shape, scalar_type(token, options)) {
-                    (_, DataType::Null) => {}
+                    (_, DataType::Null) | (Self::NoTime(_), _) => {}
                     (Self::Scalar(known), new) => *known = wider_inferred_type(known, &new),
                     (shape, _) => *shape = Self::Scalar(DataType::Utf8),
                 }
@@ -125,11 +139,26 @@ impl Shape {
         Ok(())
     }
 
+    fn first_strings(&self) -> Vec<(String, &str)> {
+        match self {
+            Self::Scalar(_) => Vec::new(),
+            Self::NoTime(text) => vec![(String::new(), text)],
+            Self::Array(element) => element.first_strings(),
+            Self::Object(members) => {
+                let below = members.iter().flat_map(|(name, shape)| repeat(name).zip(shape.first_strings()));
+                below
+                    .map(|(name, (path, text))| (format!("{name}.{path}").trim_end_matches('.').into(), text))
+                    .collect()
+            }
+        }
+    }
+
     /// `None` if there is nothing worth a column.
     fn data_type(&self, options: &ReadOptions) -> Option<DataType> {
         match self {
             Self::Scalar(DataType::Null) => (!options.drop_field_if_all_null).then_some(DataType::Utf8),
             Self::Scalar(data_type) => Some(data_type.clone()),
+            Self::NoTime(_) => Some(DataType::Utf8),
             Self::Array(element) => element.data_type(options).map(list_of),
             Self::Object(members) => {
                 let named = members.iter().filter(|(name, _)| !name.is_empty());

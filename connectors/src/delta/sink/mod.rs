@@ -23,7 +23,8 @@ use tailrace_engine::connector::{Background, BatchId, Output, Resume, Run, Sink,
 use tailrace_engine::{Error, ErrorKind, Result};
 
 use super::actions::{Entry, Identity};
-use crate::data_files::{Attempt, DataFile, Leftovers, all_exist, discard, read_record};
+use crate::data_files::{Attempt, DataFile, Leftovers, all_exist, discard};
+use crate::record::read_record;
 use compact::Compactor;
 use head::Head;
 use settings::Settings;
@@ -57,7 +58,7 @@ enum Record {
 
 impl Record {
     fn of(staged: &Staged) -> Result<Option<Self>> {
-        read_record("delta sink", staged)
+        read_record("delta", staged)
     }
 }
 

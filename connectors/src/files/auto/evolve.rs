@@ -11,6 +11,7 @@ use tailrace_sql::types::list_of;
 use super::hints::Hints;
 use super::store::SchemaStore;
 use crate::data_files::children;
+use crate::files::FileFormat;
 use crate::files::reader::Reader;
 use crate::files::scan::{Review, Tolerance};
 
@@ -38,6 +39,7 @@ impl Mode {
 
 pub(super) struct Evolution {
     pub(super) reader: Arc<dyn Reader>,
+    pub(super) format: FileFormat,
     pub(super) known: Fields,
     pub(super) hints: Hints,
     pub(super) rescued_column: Option<String>,
@@ -67,7 +69,7 @@ impl Evolution {
         }
         let remedy = match &self.store {
             Some(store) => {
-                store.widen(found)?;
+                store.widen(self.format, found)?;
                 "They are now in the stored schema, so restart the query to read them. No row is lost"
             }
             None => {

@@ -84,9 +84,8 @@ impl Format for AutoLoader {
         let store = asked.store.take();
         let columns = match (&asked.schema, &store) {
             (Some(given), _) => given.fields().clone(),
-            (None, Some(store)) => {
-                store.load_or(|| asked.infer(&opening, &found[..found.len().min(SAMPLE_FILES)]))?
-            }
+            (None, Some(store)) => store
+                .load_or(asked.format, || asked.infer(&opening, &found[..found.len().min(SAMPLE_FILES)]))?,
             (None, None) => asked.infer(&opening, &found)?,
         };
         let columns = Schema::new(asked.hints.apply(&columns)?);
@@ -99,6 +98,7 @@ impl Format for AutoLoader {
         .then(|| {
             let evolution = Evolution {
                 reader: Arc::clone(&opening.reader),
+                format: asked.format,
                 known: schema.fields().clone(),
                 hints: asked.hints.clone(),
                 rescued_column: opening.rescued_column.clone(),
@@ -150,8 +150,7 @@ impl Asked {
             Some(format) => format,
             None => format_of(files, store.as_ref(), name("cloudFiles.format"))?,
         };
-        let mut store = store.filter(|_| format != FileFormat::Text);
-        store.iter_mut().for_each(|store| store.format = format.name());
+        let store = store.filter(|_| format != FileFormat::Text);
         if store.is_none() && keeps_schema && format != FileFormat::Text {
             return Err(Error::invalid(format!(
                 "a stream must keep the schema that it infers; set '{}' to a folder, such as its checkpoint's, \

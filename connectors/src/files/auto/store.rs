@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::evolve::widened;
 use crate::data_files::create_log_entry;
+use crate::files::FileFormat;
 
 const FOLDER: &str = "_schemas";
 const FORMAT_VERSION: u8 = 1;
@@ -32,23 +33,17 @@ struct Last {
 pub(super) struct SchemaStore {
     folder: Location,
     path: String,
-    /// That of the files, to be stored with their columns.
-    pub(super) format: &'static str,
 }
 
 impl SchemaStore {
     /// That of the files at `path`, in a folder that is theirs alone.
     pub(super) fn at(location: &Location, path: String) -> Result<Self> {
-        Ok(Self { folder: location.join(FOLDER)?, path, format: "" })
+        Ok(Self { folder: location.join(FOLDER)?, path })
     }
 
     /// The same in a folder that several paths share.
     pub(super) fn among_others(root: &Location, path: String) -> Result<Self> {
-        Ok(Self {
-            folder: root.join(&format!("{FOLDER}/{:016x}", xxh3_64(path.as_bytes())))?,
-            path,
-            format: "",
-        })
+        Ok(Self { folder: root.join(&format!("{FOLDER}/{:016x}", xxh3_64(path.as_bytes())))?, path })
     }
 
     /// The format that the files had, if a schema is stored.
@@ -57,15 +52,19 @@ impl SchemaStore {
     }
 
     /// The stored columns. If there are none yet, it stores those that `infer` gives.
-    pub(super) fn load_or(&self, infer: impl FnOnce() -> Result<Fields>) -> Result<Fields> {
+    pub(super) fn load_or(
+        &self,
+        format: FileFormat,
+        infer: impl FnOnce() -> Result<Fields>,
+    ) -> Result<Fields> {
         match self.last()? {
             Some(last) => Ok(last.columns),
-            None => self.widen(&infer()?),
+            None => self.widen(format, &infer()?),
         }
     }
 
     /// Adds those of the columns that are new, and gives all.
-    pub(super) fn widen(&self, found: &Fields) -> Result<Fields> {
+    pub(super) fn widen(&self, format: FileFormat, found: &Fields) -> Result<Fields> {
         // A race is lost only to a writer that added columns, and files have only so many.
         loop {
             let (next, known) =
@@ -75,7 +74,7 @@ impl SchemaStore {
             let stored = json!(Stored {
                 version: FORMAT_VERSION,
                 path: self.path.clone(),
-                format: self.format.into(),
+                format: format.name().into(),
                 columns
             });
             if all == known

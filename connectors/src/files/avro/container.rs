@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use bytes::{Buf, Bytes};
 use tailrace_engine::connector::FileInfo;
-use tailrace_sql::avro::{MAX_VALUES, Schema};
+use tailrace_sql::avro::{MAX_VALUES, Schema, read_long};
 
 use crate::files::lines::MAX_RECORD_BYTES;
 use crate::files::reader::Fault;
@@ -120,15 +120,7 @@ impl Input<'_> {
     }
 
     fn long(&mut self) -> Result<i64, Fault> {
-        let mut zigzag = 0_u64;
-        for shift in (0..64).step_by(7) {
-            let byte = self.take(1)?.get_u8();
-            zigzag |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-            }
-        }
-        Err(corrupt("it is damaged"))
+        read_long(|| self.take(1).map(|mut byte| byte.get_u8()))?.ok_or_else(|| corrupt("it is damaged"))
     }
 
     fn sized(&mut self) -> Result<Bytes, Fault> {

@@ -14,18 +14,20 @@ use super::column::parse_boolean;
 use super::header::{MAX_TITLE_LINES, count_values, place_of};
 use super::record::Record;
 use super::{CsvReader, diagnose};
-use crate::files::reader::{Fault, Inference};
+use crate::files::reader::{Fault, Inference, date_advice};
 
 pub(super) struct CsvInference<'a> {
     reader: &'a CsvReader,
     /// A column's type is `VOID` until it has had a value.
     columns: Vec<Field>,
+    advice: Vec<String>,
 }
 
 impl<'a> CsvInference<'a> {
     pub(super) fn new(reader: &'a CsvReader, known: &Fields) -> Self {
         let untyped = |field: &FieldRef| Field::new(field.name(), DataType::Null, true);
-        Self { reader, columns: known.iter().filter(|_| reader.has_header).map(untyped).collect() }
+        let columns = known.iter().filter(|_| reader.has_header).map(untyped).collect();
+        Self { reader, columns, advice: Vec::new() }
     }
 
     /// The column of each field of a file with this first record. It adds the columns that are new.
@@ -71,6 +73,9 @@ impl<'a> CsvInference<'a> {
                 let found =
                     infer_type(spellings.usual_float(text), &spellings.formats, self.reader.prefers_date);
                 column.set_data_type(wider_inferred_type(column.data_type(), &found));
+                if found.is_string() {
+                    self.advice.extend(date_advice(column.name(), text, "dateFormat"));
+                }
             }
         }
     }
@@ -112,6 +117,10 @@ impl Inference for CsvInference<'_> {
             _ => column.clone(),
         };
         Ok(Schema::new(self.columns.iter().map(settled).collect_vec()))
+    }
+
+    fn advice(&self) -> Vec<String> {
+        self.advice.clone()
     }
 }
 

@@ -101,12 +101,42 @@ fn the_whole_rows_before_the_end_of_a_cut_archive_are_kept() {
 }
 
 #[test]
+fn a_date_in_another_spelling_is_inferred_once_the_option_that_its_warning_names_is_set() {
+    for (contents, format, option, pattern, data_type) in [
+        ("d\n25/03/2024", "format=csv", "dateFormat", "d/M/yyyy", "DATE"),
+        ("d\n25.03.2024 10:30", "format=csv", "timestampFormat", "d.M.yyyy H:mm", "TIMESTAMP"),
+        (
+            r#"{"d":"3/25/2024"}"#,
+            "format=json inferTimestamp=true",
+            "timestampFormat",
+            "M/d/yyyy",
+            "TIMESTAMP",
+        ),
+    ] {
+        let folder = Folder::with([("a", contents)]);
+        let schema = |options: &str| folder.schema("read_files", "", options);
+        assert!(schema(format).starts_with("d STRING"));
+        folder.assert_warned("`d` is inferred as a STRING");
+        folder.assert_warned(&format!("set '{option}' to '{pattern}'"));
+        let mended = format!("{format} {option}={}", pattern.replace(' ', "~"));
+        assert!(schema(&mended).starts_with(&format!("d {data_type}")), "{contents}");
+    }
+}
+
+#[test]
 fn no_column_is_null_for_a_missing_name_without_a_warning() {
     let struct_file = super::parquet::file("u STRUCT<a: INT>", r#"{"u":{"a":1}}"#);
     let [nested, later] = [r#"{"u":{"a":1}}"#, "{\"v\":1}\n{\"V\":2}"].map(str::as_bytes);
     for (format, contents, schema, options, warning) in [
         ("json", nested, "u STRUCT<A: INT>", "", "`A` is NULL, since the record spells it `a`"),
         ("json", later, "v INT", "", "line 2: `v` is NULL, since the record spells it `V`"),
+        (
+            "json",
+            br#"{"user_id":1}"#,
+            "userId INT",
+            "",
+            "`userId` is NULL, since the record spells it `user_id`",
+        ),
         ("parquet", &struct_file[..], "u STRUCT<b: INT>", "", "has no column `u.b`"),
         (
             "read_files",

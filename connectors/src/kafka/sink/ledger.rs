@@ -14,11 +14,11 @@ use uuid::Uuid;
 
 use super::TRANSACTIONAL_ID;
 use super::sender::{Record, Sender};
-use crate::data_files::read_record;
 use crate::kafka::client::{Connection, ISOLATION, UNCOMMITTED, Witness};
 use crate::kafka::cluster::Cluster;
 use crate::kafka::fetch::{Fetcher, OnLoss};
 use crate::kafka::offsets::{EARLIEST, LATEST, Partition};
+use crate::record::read_record;
 
 pub(super) const DEFAULT_TOPIC: &str = "_tailrace_commits";
 /// Every start reads the topic, and its last segment is never compacted, so segments are as small as may be.
@@ -85,7 +85,7 @@ impl Ledger {
 }
 
 fn parse(value: &[u8], topic: &str) -> Result<BatchId> {
-    let entry = read_record("kafka sink", &serde_json::from_slice(value).unwrap_or_default())?;
+    let entry = read_record("kafka", &serde_json::from_slice(value).unwrap_or_default())?;
     entry.map(|Entry::V1 { batch }| batch).ok_or_else(|| {
         let message =
             format!("topic {topic} holds something else than commits; name another in 'commitTopic'");

@@ -16,7 +16,7 @@ use tailrace_engine::{Error, ErrorKind, Result};
 
 use super::client::Connection;
 use super::topic_name;
-use crate::data_files::read_record;
+use crate::record::read_record;
 use columns::Columns;
 use ledger::Ledger;
 use sender::Sender;
@@ -84,8 +84,7 @@ impl KafkaSink {
 
     /// Only its own ledger can tell whether a batch in a transaction was published, and no ledger knows of other batches.
     fn check_last_commit(&self, run: &Run<'_>) -> Result<()> {
-        let record =
-            run.last_commit.map(|(_, staged)| read_record("kafka sink", staged)).transpose()?.flatten();
+        let record = run.last_commit.map(|(_, staged)| read_record("kafka", staged)).transpose()?.flatten();
         let before = match record {
             Some(Record::V1 { exactly_once }) if exactly_once != self.exactly_once => match exactly_once {
                 None => "without 'exactlyOnce'".into(),

@@ -19,7 +19,7 @@ use tailrace_engine::{Error, ErrorKind, Result};
 use super::cluster::Cluster;
 use super::fetch::Fetcher;
 use super::offsets::{EARLIEST, Offsets};
-use crate::data_files::read_record;
+use crate::record::read_record;
 use options::Settings;
 use records::Records;
 
@@ -185,7 +185,7 @@ impl Source for KafkaSource {
 
     fn read(&mut self, _: &Position<'_>, slice: &Slice, columns: &[usize]) -> Result<Vec<Split>> {
         let Contents::V1(from) =
-            read_record("kafka source", &slice.contents)?.ok_or_else(|| foreign(&slice.contents))?;
+            read_record("kafka", &slice.contents)?.ok_or_else(|| foreign(&slice.contents))?;
         Ok(self.splits(&from, &parse(&slice.end)?, columns))
     }
 

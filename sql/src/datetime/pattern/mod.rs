@@ -2,12 +2,14 @@
 
 mod format;
 mod formats;
+mod guess;
 mod parse;
 
 use std::iter::Peekable;
 use std::str::Chars;
 
 pub use formats::Formats;
+pub use guess::patterns_that_read;
 
 use crate::{Error, Result};
 
