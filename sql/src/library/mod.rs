@@ -7,7 +7,7 @@
 //! scalar("length, len", &[Text], |call| call.map::<Str, i32>(Int32, |text| Ok(Some(count(text))))),
 //! ```
 //!
-//! A function is listed only if it gives Spark's answer. Those that are missing are in [`missing`].
+//! A function is listed only if it gives Spark's answer.
 
 pub(crate) mod access;
 pub(crate) mod aggregate;
@@ -15,12 +15,16 @@ mod analytic;
 mod arithmetic;
 mod arrays;
 mod avro;
+mod bits;
 mod calendar;
 mod call;
+mod ciphers;
 pub(crate) mod closure;
 pub(crate) mod conditional;
 mod conversion;
+mod csv;
 mod decimal;
+mod encodings;
 mod entry;
 pub(crate) mod floats;
 mod generators;
@@ -33,16 +37,19 @@ mod lambdas;
 mod lists;
 mod maps;
 mod math;
-mod missing;
+mod number_formats;
 mod options;
 mod patterns;
 mod predicates;
 mod rows;
+mod sequences;
 pub(crate) mod sessions;
 mod strings;
+mod text_matching;
 mod time_arithmetic;
 mod time_formats;
 mod time_windows;
+mod urls;
 mod user;
 
 pub(crate) use call::Call;
@@ -62,22 +69,35 @@ pub(crate) const FAMILIES: &[(&str, &[Function])] = &[
     ("Conditions and nulls", conditional::FUNCTIONS),
     ("Conversions", conversion::FUNCTIONS),
     ("Mathematics", math::FUNCTIONS),
+    ("Bits and bases", bits::FUNCTIONS),
     ("Strings", strings::FUNCTIONS),
+    ("Comparing and masking text", text_matching::FUNCTIONS),
+    ("Numbers as text", number_formats::FUNCTIONS),
+    ("Encodings", encodings::FUNCTIONS),
     ("Patterns", patterns::FUNCTIONS),
+    ("URLs", urls::FUNCTIONS),
     ("Parts of dates and times", calendar::FUNCTIONS),
     ("Date and time arithmetic", time_arithmetic::FUNCTIONS),
     ("Intervals", intervals::FUNCTIONS),
     ("Date and time conversions", time_formats::FUNCTIONS),
     ("Structs and elements", access::FUNCTIONS),
     ("Arrays", arrays::FUNCTIONS),
+    ("Building arrays", sequences::FUNCTIONS),
     ("Maps", maps::FUNCTIONS),
     ("With a lambda", lambdas::FUNCTIONS),
     ("Generators", generators::FUNCTIONS),
     ("JSON", json::FUNCTIONS),
+    ("CSV", csv::FUNCTIONS),
     ("Avro", avro::FUNCTIONS),
     ("Hashes", hashes::FUNCTIONS),
+    ("Ciphers", ciphers::FUNCTIONS),
     ("With OVER", analytic::FUNCTIONS),
 ];
+
+/// Every function of Spark, so that a call of one that is missing here is not taken for a typing mistake.
+pub(crate) fn spark_functions() -> impl Iterator<Item = &'static str> {
+    include_str!("spark_functions.txt").split_whitespace()
+}
 
 fn all() -> impl Iterator<Item = &'static Function> {
     FAMILIES.iter().flat_map(|(_, functions)| *functions)
@@ -91,7 +111,7 @@ pub(crate) fn built_in(name: &str) -> Option<&'static Function> {
 /// The entry for a call of this lower-case name.
 pub(crate) fn find(name: &str, registered: &UserFunctions) -> Result<&'static Function> {
     built_in(name).or_else(|| Some(registered.get(name)?.entry())).ok_or_else(|| {
-        if missing::contains(name) {
+        if spark_functions().any(|known| known == name) {
             return Error::unsupported(format!("the function {name} is not supported"));
         }
         let registered = registered.names();

@@ -4,6 +4,7 @@ mod aggregates;
 mod columns;
 mod corpus;
 mod errors;
+mod function_page;
 mod limits;
 mod plans;
 mod stateful;

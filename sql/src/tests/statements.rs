@@ -1,7 +1,6 @@
 //! Statements other than queries, the session's time zone, and the page that lists the functions.
 
 use super::{resolve, values};
-use crate::library::FAMILIES;
 use crate::{Statement, parse, types};
 
 #[test]
@@ -73,28 +72,5 @@ fn days_follow_the_wall_clock_of_the_session() {
         let relation =
             resolve(&format!("SET TIME ZONE 'America/New_York'; SELECT string({expression}) AS r")).unwrap();
         assert_eq!(values(&relation), [format!("[{expected:?}]")], "{expression}");
-    }
-}
-
-#[test]
-fn the_documentation_lists_every_function() {
-    let row = |(title, functions): &(&str, &[crate::library::Function])| {
-        let is_function = |name: &&str| name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-        let is_syntax = |name: &&str| ["and", "or", "not", "in", "between", "when", "div"].contains(name);
-        let names =
-            functions.iter().flat_map(|it| it.names()).filter(is_function).filter(|name| !is_syntax(name));
-        format!("| {title} | {} |\n", names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" "))
-    };
-    let table: String = FAMILIES.iter().map(row).collect();
-    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/sql.md")).unwrap();
-    assert!(page.contains(&table), "docs/sql.md should have this table:\n{table}");
-}
-
-#[test]
-fn a_function_has_one_entry_and_is_not_also_listed_as_missing() {
-    let mut seen: std::collections::HashSet<&str> =
-        include_str!("../library/missing.txt").split_whitespace().collect();
-    for name in FAMILIES.iter().flat_map(|(_, functions)| *functions).flat_map(|function| function.names()) {
-        assert!(seen.insert(name), "{name} is listed twice");
     }
 }

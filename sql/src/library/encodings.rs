@@ -1,0 +1,5 @@
+//! Text as bytes, and bytes as text.
+
+use super::Function;
+
+pub(super) const FUNCTIONS: &[Function] = &[];

@@ -1,0 +1,5 @@
+//! Functions that make an array longer than their arguments.
+
+use super::Function;
+
+pub(super) const FUNCTIONS: &[Function] = &[];

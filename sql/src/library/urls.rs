@@ -1,0 +1,5 @@
+//! The parts of URLs.
+
+use super::Function;
+
+pub(super) const FUNCTIONS: &[Function] = &[];
