@@ -14,6 +14,7 @@ mod column;
 pub mod datetime;
 mod dialect;
 pub mod display;
+pub mod edit;
 mod error;
 pub mod functions;
 pub mod interval;

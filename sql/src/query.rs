@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::column::{Column, Kind};
+use crate::edit::{Moment, TableName};
 use crate::interval::Interval;
 use crate::parser::Position;
 use crate::relation::{JoinOn, JoinType, Relation, Select, SetOperator};
@@ -16,6 +17,9 @@ pub trait Tables {
 
     /// ``FROM format.`path` ``, with or without `STREAM`.
     fn path(&self, format: &str, path: &str, streaming: bool) -> Result<Relation>;
+
+    /// Either of those, with `VERSION AS OF` or `TIMESTAMP AS OF`.
+    fn past(&self, table: &TableName, moment: &Moment) -> Result<Relation>;
 
     /// `FROM read_something(...)`, with or without `STREAM`.
     fn function(&self, call: &TableCall) -> Result<Relation>;
@@ -34,9 +38,6 @@ pub struct TableCall {
     /// Whether it follows `STREAM`.
     pub streaming: bool,
 }
-
-/// The first parts of a two-part name that make it a path.
-const FORMATS: &[&str] = &["avro", "binaryfile", "csv", "delta", "json", "orc", "parquet", "text", "xml"];
 
 /// A query as it was written, with none of its names looked up.
 #[derive(Debug, Clone)]
@@ -89,6 +90,10 @@ pub(crate) enum Source {
     Named {
         name: Vec<String>,
         streaming: bool,
+    },
+    Past {
+        name: Vec<String>,
+        moment: Moment,
     },
     Query(Query),
     Joined(JoinedTables),
@@ -206,7 +211,16 @@ impl Table {
         Self { source, watermark: None, alias: Alias::default(), position: None }
     }
 
-    fn relation(&self, context: &Context) -> Result<Relation> {
+    /// What qualifies its columns.
+    pub(crate) fn name(&self) -> Option<&str> {
+        let own_name = match &self.source {
+            Source::Named { name, .. } | Source::Past { name, .. } => name.last(),
+            _ => None,
+        };
+        self.alias.name.as_ref().or(own_name).map(String::as_str)
+    }
+
+    pub(crate) fn relation(&self, context: &Context) -> Result<Relation> {
         let source = self.source.relation(context);
         let decorated = source.and_then(|source| self.decorate(context, source));
         decorated.map_err(|error| context.locate(error, self.position))
@@ -214,11 +228,7 @@ impl Table {
 
     fn decorate(&self, context: &Context, source: Relation) -> Result<Relation> {
         let mut relation = source.renamed(context, &self.alias.columns)?;
-        let own_name = match &self.source {
-            Source::Named { name, .. } => name.last(),
-            _ => None,
-        };
-        let name = self.alias.name.as_ref().or(own_name).map(String::as_str);
+        let name = self.name();
         if name.is_some() || !matches!(self.source, Source::Joined(_)) {
             relation = relation.qualified(name);
         }
@@ -236,6 +246,9 @@ impl Source {
     fn relation(&self, context: &Context) -> Result<Relation> {
         match self {
             Self::Named { name, streaming } => Self::lookup(context, name, *streaming)?.adopted(context),
+            Self::Past { name, moment } => {
+                Self::tables(context)?.past(&TableName::of(name), moment)?.adopted(context)
+            }
             Self::Query(query) => query.relation(context),
             Self::Joined(tables) => tables.relation(context, None),
             Self::Values(rows) => Relation::values(context, rows),
@@ -269,11 +282,9 @@ impl Source {
             return Ok(view.clone());
         }
         let tables = Self::tables(context)?;
-        match name {
-            [format, path] if FORMATS.contains(&format.to_lowercase().as_str()) => {
-                tables.path(&format.to_lowercase(), path, streaming)
-            }
-            _ => tables.table(&joined, streaming),
+        match TableName::of(name) {
+            TableName::Path { format, path } => tables.path(&format, &path, streaming),
+            TableName::Named(name) => tables.table(&name, streaming),
         }
     }
 }

@@ -42,11 +42,31 @@ impl Entry {
     }
 
     pub(super) fn add(&mut self, file: &DataFile, partition_columns: &[String]) {
-        let mut add = json!(Identity::of_staged(file, partition_columns));
-        add["modificationTime"] = file.modified_millis.into();
+        self.add_file(
+            &Identity::of_staged(file, partition_columns),
+            file.modified_millis,
+            file.statistics.as_deref(),
+        );
+    }
+
+    /// Adds a file of an earlier version.
+    pub(super) fn add_again(&mut self, file: &LiveFile) {
+        self.add_file(&Identity::of_live(file), file.view.modification_time(), file.view.stats().as_deref());
+    }
+
+    fn add_file(&mut self, file: &Identity, modified_millis: i64, statistics: Option<&str>) {
+        let mut add = json!(file);
+        add["modificationTime"] = modified_millis.into();
         add["dataChange"] = self.changes_rows.into();
-        add["stats"] = json!(file.statistics);
+        add["stats"] = json!(statistics);
         self.push("add", &add);
+    }
+
+    /// Adds a file of the change feed.
+    pub(super) fn add_changes(&mut self, file: &DataFile, partition_columns: &[String]) {
+        let mut cdc = json!(Identity::of_staged(file, partition_columns));
+        cdc["dataChange"] = false.into();
+        self.push("cdc", &cdc);
     }
 
     pub(super) fn remove(&mut self, file: &Identity) {

@@ -1,6 +1,6 @@
 //! A table's `_delta_log`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -17,7 +17,8 @@ use futures::TryStreamExt;
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 use percent_encoding::percent_decode_str;
-use tailrace_engine::connector::{Background, Location};
+use serde_json::Value;
+use tailrace_engine::connector::{Background, FileInfo, Location};
 use tailrace_engine::{Error, ErrorKind, Result};
 use url::Url;
 
@@ -76,11 +77,26 @@ impl Log {
         Ok(checkpoints.any(|found| found <= version) || self.stamp(0)?.is_some())
     }
 
-    /// The version of each file in the log of which `is_wanted` takes the rest of the name, such as `json`.
+    /// The entries that are left, by version.
+    pub(super) fn entries(&self) -> Result<BTreeMap<u64, FileInfo>> {
+        Ok(self.files(|kind| kind == "json")?.collect())
+    }
+
+    pub(super) fn actions(&self, entry: &Location) -> Result<Vec<Value>> {
+        let actions =
+            serde_json::Deserializer::from_slice(&entry.read()?).into_iter().collect::<Result<_, _>>();
+        actions.map_err(|error| self.unreadable(format!("{entry} is damaged ({error})")))
+    }
+
     fn versions(&self, is_wanted: fn(&str) -> bool) -> Result<impl Iterator<Item = u64>> {
+        Ok(self.files(is_wanted)?.map(|(version, _)| version))
+    }
+
+    /// With its version, each file in the log of which `is_wanted` takes the rest of the name, such as `json`.
+    fn files(&self, is_wanted: fn(&str) -> bool) -> Result<impl Iterator<Item = (u64, FileInfo)>> {
         Ok(self.folder.list()?.files.into_iter().filter_map(move |file| {
             let (digits, kind) = file.location.name().split_once('.')?;
-            digits.parse().ok().filter(|_| digits.len() == 20 && is_wanted(kind))
+            Some((digits.parse().ok().filter(|_| digits.len() == 20 && is_wanted(kind))?, file))
         }))
     }
 
@@ -104,6 +120,12 @@ impl Log {
             return self.locate(&self.folder_url()?.join(uri).map_err(|error| self.unreadable(error))?);
         }
         Ok(self.table.join(&percent_decode_str(uri).decode_utf8_lossy())?)
+    }
+
+    /// Where a file is, and its deletion vector if that is a file too.
+    pub(super) fn locations(&self, file: &Identity) -> Result<Vec<Location>> {
+        let vector = file.deletion_vector.as_ref().map(|vector| self.vector_file(vector)).transpose()?;
+        Ok(std::iter::once(self.data_file(&file.path)?).chain(vector.flatten()).collect())
     }
 
     /// The log escapes every URL, and a user only those of local files.

@@ -1,4 +1,4 @@
-//! Delta tables: the sink, the source, and reading a table as a batch.
+//! Delta tables: the sink, the source, batch reads, and statements that change a table.
 //!
 //! delta-rs replays the log and writes its checkpoints. Commits are made here, because its own list the log several
 //! times each, and record a transaction's version without checking it. Files are scanned here, because its scan needs
@@ -6,6 +6,7 @@
 
 mod actions;
 mod columns;
+mod history;
 mod log;
 mod scan;
 mod shape;
@@ -16,8 +17,8 @@ mod table;
 
 use std::sync::Arc;
 
-use tailrace_engine::Result;
-use tailrace_engine::connector::{Format, Location, Sink, SinkRequest, Table, TableRequest};
+use tailrace_engine::connector::{EditRequest, Format, Location, Sink, SinkRequest, Table, TableRequest};
+use tailrace_engine::{DataFrame, Result};
 
 pub(crate) const LOG_FOLDER: &str = "_delta_log";
 
@@ -30,6 +31,10 @@ impl Format for DeltaFormat {
 
     fn sink(&self, request: &SinkRequest<'_>) -> Result<Box<dyn Sink>> {
         Ok(Box::new(sink::DeltaSink::new(request)?))
+    }
+
+    fn edit(&self, request: &EditRequest<'_>) -> Result<DataFrame> {
+        sink::edit::run(request)
     }
 }
 

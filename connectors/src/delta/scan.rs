@@ -113,15 +113,20 @@ impl Scanner {
 
     /// The rows of whole files, in order. It is an error if one has gone.
     pub(super) fn whole_files(self: &Arc<Self>, files: Vec<Identity>) -> Result<Vec<Split>> {
-        let splits = |file: Identity| {
+        self.all_of(files.into_iter().map(Part::from).collect())
+    }
+
+    /// The same for parts of files.
+    pub(super) fn all_of(self: &Arc<Self>, parts: Vec<Part>) -> Result<Vec<Split>> {
+        let splits = |part: Part| {
             let table = self.log.table.clone();
-            self.splits(file.into(), move |file| {
+            self.splits(part, move |file| {
                 let message =
                     format!("Delta table {table} lacks its file {file}; restore it, or read a later version");
                 Err(Error::new(ErrorKind::Storage, message))
             })
         };
-        files.into_iter().map(splits).flatten_ok().collect()
+        parts.into_iter().map(splits).flatten_ok().collect()
     }
 
     /// The part's rows in order. If its file or a deletion vector has gone, `has_gone` decides, and there are none.

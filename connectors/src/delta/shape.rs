@@ -14,6 +14,9 @@ use tailrace_sql::types::{canonical_type, list_of, map_of, map_types, struct_of,
 use super::columns::canonical_schema;
 use crate::data_files::children;
 
+/// In a column's metadata.
+pub(super) const GENERATION_KEY: &str = "delta.generationExpression";
+
 const READER_FEATURES: [&str; 8] = [
     "columnMapping",
     "deletionVectors",
@@ -61,6 +64,13 @@ impl Shape {
     pub(super) fn of_snapshot(snapshot: &Snapshot) -> Result<Self> {
         check_protocol(&json!(snapshot.protocol()))?;
         Self::of(snapshot.metadata())
+    }
+
+    /// The names of the generated columns, and their SQL.
+    pub(super) fn generated_columns(&self) -> Vec<(String, String)> {
+        let generated =
+            |field: &FieldRef| Some((field.name().clone(), field.metadata().get(GENERATION_KEY)?.clone()));
+        self.fields.iter().filter_map(generated).collect()
     }
 
     pub(super) fn of(metadata: &Metadata) -> Result<Self> {

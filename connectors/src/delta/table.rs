@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 use tailrace_engine::connector::{Location, Source, Split, Table, TableRequest};
 use tailrace_engine::{Error, Result};
 
+use super::history::{changes_between, last_version, version_as_of};
 use super::log::{Log, Stamp};
 use super::scan::{Scanner, change_columns};
-use super::source::{DeltaSource, Loaded, StreamOptions};
+use super::source::{DeltaSource, Loaded, Start, StreamOptions};
 
 pub(super) struct DeltaTable {
     log: Log,
@@ -18,7 +19,7 @@ pub(super) struct DeltaTable {
     /// The version that gave the columns, unless the table was declared before it was first written.
     loaded: Option<Loaded>,
     stream_options: StreamOptions,
-    /// The version that `versionAsOf` chose.
+    /// The version that the options chose, or the last of a change feed.
     pinned: Option<u64>,
     /// The last version found, from which the next search goes on.
     latest: Mutex<Option<(u64, Stamp)>>,
@@ -32,14 +33,21 @@ impl DeltaTable {
         let owner =
             if request.streaming { "a stream of a Delta table" } else { "a batch read of a Delta table" };
         let mut options = request.options.reader(owner);
-        let of_the_other: &[_] = match request.streaming {
-            true => &["versionAsOf"],
-            false => &["startingVersion", "startingTimestamp", "readChangeFeed"],
+        let of_batches = ["versionAsOf", "timestampAsOf", "endingVersion", "endingTimestamp"];
+        options.refuse(if request.streaming { &of_batches } else { &[] })?;
+        options.refuse(&["excludeRegex"])?;
+        let zone = &request.session.time_zone();
+        let stream_options = StreamOptions::new(&mut options, zone)?;
+        let pinned = if stream_options.reads_changes {
+            last_version(&log, &mut options, zone, ["endingVersion", "endingTimestamp"])?
+        } else {
+            version_as_of(&log, &mut options, zone)?
         };
-        options.refuse(of_the_other)?;
-        options.refuse(&["timestampAsOf", "endingVersion", "endingTimestamp", "excludeRegex"])?;
-        let pinned = options.parsed("versionAsOf", "a version number", |text| text.trim().parse().ok())?;
-        let stream_options = StreamOptions::new(&mut options, &request.session.time_zone())?;
+        if !request.streaming && stream_options.reads_changes == (stream_options.start == Start::Snapshot) {
+            return Err(Error::invalid(
+                "a batch read of a change feed needs both 'readChangeFeed' and 'startingVersion' or 'startingTimestamp'",
+            ));
+        }
         options.finish()?;
 
         let loaded = log.latest_version()?.map(|_| Loaded::of(&log, &*log.snapshot(pinned)?)).transpose()?;
@@ -67,6 +75,10 @@ impl Table for DeltaTable {
         Arc::clone(&self.schema)
     }
 
+    fn generated_columns(&self) -> Vec<(String, String)> {
+        self.loaded.iter().flat_map(|loaded| loaded.shape.generated_columns()).collect()
+    }
+
     fn version(&self) -> Result<String> {
         if let Some(version) = self.pinned {
             return Ok(version.to_string());
@@ -89,8 +101,14 @@ impl Table for DeltaTable {
         self.log.latest_version()?.ok_or_else(|| self.log.missing())?;
         let snapshot = self.log.snapshot(self.pinned)?;
         let shape = Loaded::of(&self.log, &snapshot)?.shape;
-        let scanner = Scanner::new(&self.log, &shape, Arc::new(self.schema.project(columns)?), false)?;
-        Arc::new(scanner).whole_files(self.log.files_by_age(&snapshot)?)
+        let reads_changes = self.stream_options.reads_changes;
+        let scanner =
+            Arc::new(Scanner::new(&self.log, &shape, self.schema.project(columns)?.into(), reads_changes)?);
+        if reads_changes {
+            scanner.all_of(changes_between(&self.log, self.stream_options.start, snapshot.version())?)
+        } else {
+            scanner.whole_files(self.log.files_by_age(&snapshot)?)
+        }
     }
 
     fn reads_below(&self, folder: &Location) -> bool {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::LogicalPlan;
 
-use super::{Location, Options, OutputMode, Sink, Table};
-use crate::{Error, Result, Session};
+use super::{EditRequest, Location, Options, OutputMode, Sink, Table};
+use crate::{DataFrame, Error, Result, Session};
 
 /// What `format("name")` and `USING name` refer to. Implement either method, or both.
 pub trait Format: Send + Sync {
@@ -18,6 +18,15 @@ pub trait Format: Send + Sync {
     /// The sink to write. It checks every option and the mode, and writes nothing yet.
     fn sink(&self, request: &SinkRequest<'_>) -> Result<Box<dyn Sink>> {
         Err(Error::unsupported(format!("format '{}' cannot be written; it is only a source", request.format)))
+    }
+
+    /// Runs a statement such as `MERGE` on a table, and gives its result.
+    #[doc(hidden)]
+    fn edit(&self, request: &EditRequest<'_>) -> Result<DataFrame> {
+        Err(Error::unsupported(format!(
+            "this statement needs a Delta table, and not one of format '{}'",
+            request.format
+        )))
     }
 }
 

@@ -4,6 +4,7 @@
 //! Spark type in one way: `STRING` is `Utf8`, and `TIMESTAMP` is microseconds in `"UTC"`. A [`Source`] may also give
 //! a `STRING` column as `Dictionary(Int32, Utf8)`, which is faster where a batch has few distinct strings.
 
+mod edit;
 mod format;
 mod formula;
 mod options;
@@ -11,6 +12,8 @@ mod rejects;
 mod sink;
 mod source;
 
+#[doc(hidden)]
+pub use edit::EditRequest;
 pub use format::{Format, SaveMode, SinkRequest, TableRequest, WriteMode};
 pub use formula::Formula;
 pub use options::{OptionReader, Options};

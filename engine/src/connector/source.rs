@@ -23,6 +23,12 @@ pub trait Table: Send + Sync {
         Fields::empty()
     }
 
+    /// The names of the columns that are computed from the others, and their SQL.
+    #[doc(hidden)]
+    fn generated_columns(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
     /// A text that changes whenever the rows do. A stream that joins this table reads it again only then.
     fn version(&self) -> Result<String> {
         Ok(String::new())

@@ -249,7 +249,7 @@ impl DataFrame {
         Ok(Self::new(self.session.clone(), relation?))
     }
 
-    fn rows(&self) -> Result<Split> {
+    pub(crate) fn rows(&self) -> Result<Split> {
         if self.is_streaming() {
             return Err(Error::invalid(
                 "this query reads a stream, which has no end; start it with write_stream or `tailrace stream`",

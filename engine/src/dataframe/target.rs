@@ -5,6 +5,7 @@ use tailrace_sql::types::{schema_ddl, type_ddl};
 
 use super::{DataFrame, IntoPath};
 use crate::connector::{Options, Sink, SinkRequest, WriteMode};
+use crate::session::Definition;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -32,7 +33,7 @@ impl Target {
 
     /// Aims at a table that `CREATE TABLE` declared, whose columns are matched by name.
     pub(super) fn set_table(&mut self, name: &str) -> Result<()> {
-        let mut table = self.frame.session.definition(name)?;
+        let table = self.frame.session.definition(name)?;
         let other_format =
             self.format.as_ref().is_some_and(|format| !format.eq_ignore_ascii_case(&table.format));
         if other_format || self.options.contains("path") || !self.partition_by.is_empty() {
@@ -61,10 +62,14 @@ impl Target {
                 .map(|field| col(&format!("`{}`", field.name().replace('`', "``"))).alias(field.name()));
             self.frame = self.frame.select(in_order)?;
         }
+        self.aim_at(table);
+        Ok(())
+    }
+
+    pub(super) fn aim_at(&mut self, mut table: Definition) {
         table.options.extend(&self.options);
         (self.format, self.options, self.partition_by) =
             (Some(table.format), table.options, table.partition_by);
-        Ok(())
     }
 
     pub(super) fn open(&self, mode: WriteMode, query_name: Option<&str>) -> Result<Box<dyn Sink>> {

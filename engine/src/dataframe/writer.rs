@@ -3,6 +3,7 @@
 use super::target::Target;
 use super::{DataFrame, IntoPath};
 use crate::connector::{Output, Run, WriteMode};
+use crate::session::Definition;
 use crate::{BatchId, ErrorKind, Result, SaveMode};
 
 /// Describes how to write a bounded DataFrame.
@@ -54,6 +55,12 @@ impl Writer {
     pub fn save_as_table(mut self, name: &str) -> Result<()> {
         self.target.set_table(name)?;
         self.save(None)
+    }
+
+    /// The same for rows that already have the table's columns.
+    pub(crate) fn save_at(mut self, table: Definition) -> Result<()> {
+        self.target.aim_at(table);
+        self.write()
     }
 
     fn write(&self) -> Result<()> {

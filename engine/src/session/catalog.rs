@@ -36,6 +36,12 @@ pub(crate) struct Definition {
     pub(crate) partition_by: Vec<String>,
 }
 
+impl Definition {
+    pub(super) fn at(format: &str, path: &str) -> Self {
+        Self { format: format.into(), options: Options::from_iter([("path", path)]), ..Self::default() }
+    }
+}
+
 impl Catalog {
     pub(super) fn contains(&self, name: &str) -> bool {
         self.0.contains_key(&name.to_lowercase())
@@ -86,6 +92,12 @@ impl Session {
         definition: &Definition,
         streaming: bool,
     ) -> Result<Relation> {
+        let (table, options) = self.open(definition, streaming)?;
+        self.leaf(name, table, if streaming { Role::Stream(options.fingerprint()) } else { Role::Static })
+    }
+
+    /// The table, and its options without the path.
+    pub(super) fn open(&self, definition: &Definition, streaming: bool) -> Result<(Arc<dyn Table>, Options)> {
         let mut options = definition.options.clone();
         let path = options.remove("path");
         let schema_root = self.0.settings.read().schema_root.clone();
@@ -98,7 +110,7 @@ impl Session {
             schema_root: schema_root.map(|root| self.locate(&root)).transpose()?,
             streaming,
         })?;
-        self.leaf(name, table, if streaming { Role::Stream(options.fingerprint()) } else { Role::Static })
+        Ok((table, options))
     }
 
     pub(crate) fn read_table(&self, name: &str, table: Arc<dyn Table>, streaming: bool) -> Result<Relation> {
@@ -136,9 +148,9 @@ impl Session {
     pub(crate) fn definition(&self, name: &str) -> Result<Definition> {
         match self.0.catalog.lock().get(name)? {
             Entry::Defined(definition) => Ok(definition),
-            _ => {
-                Err(Error::invalid(format!("`{name}` cannot be written; name a table made by CREATE TABLE")))
-            }
+            _ => Err(Error::invalid(format!(
+                "`{name}` has no files of its own; name a table made by CREATE TABLE"
+            ))),
         }
     }
 

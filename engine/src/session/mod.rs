@@ -1,6 +1,7 @@
 //! The entry point of the library.
 
 mod catalog;
+mod edits;
 mod environment;
 mod functions;
 mod settings;
@@ -15,7 +16,7 @@ use arrow::datatypes::SchemaRef;
 use parking_lot::{Mutex, RwLock};
 use tailrace_checkpoint::Storage;
 use tailrace_sql::datetime::TimeZone;
-use tailrace_sql::{Dialect, UserFunctions};
+use tailrace_sql::{Dialect, Statement, UserFunctions};
 
 pub(crate) use catalog::Definition;
 use catalog::{Catalog, Entry, RowsTable};
@@ -70,20 +71,20 @@ impl Session {
 
     /// Runs statements, separated by semicolons, and gives the result of the last. See [`script`](Self::script).
     pub fn sql(&self, statements: &str) -> Result<DataFrame> {
-        let last =
-            self.script(statements)?.try_fold(None, |earlier: Option<DataFrame>, result| match earlier {
-                Some(query) if !query.schema().fields().is_empty() => Err(Error::invalid(
-                    "only the last statement may be a query, since the others' rows would go nowhere",
-                )),
-                _ => result.map(Some),
-            })?;
+        let statements = tailrace_sql::parse(statements)?;
+        if statements.iter().rev().skip(1).any(Statement::is_query) {
+            return Err(Error::invalid(
+                "only the last statement may be a query, since the others' rows would go nowhere",
+            ));
+        }
+        let last = statements.into_iter().try_fold(None, |_, statement| self.run(statement).map(Some))?;
         last.ok_or_else(|| Error::invalid("there is no SQL statement to run"))
     }
 
     /// Parses statements, and runs each when the iterator reaches it.
     ///
-    /// A query gives a DataFrame, which has read nothing yet. Any other statement takes effect, and gives one with
-    /// no columns.
+    /// A query gives a DataFrame, which has read nothing yet. Any other statement takes effect, and gives its
+    /// report, which for most has no columns.
     pub fn script(&self, statements: &str) -> Result<impl Iterator<Item = Result<DataFrame>> + use<>> {
         let session = self.clone();
         Ok(tailrace_sql::parse(statements)?.into_iter().map(move |statement| session.run(statement)))

@@ -45,6 +45,7 @@ pub(crate) struct Settings {
     pub(crate) progress_kept: usize,
     /// The longest wait between two looks for new data.
     pub(crate) polling_delay: Duration,
+    pub(crate) checks_retention: bool,
 }
 
 /// Which of its inputs' watermarks a query follows.
@@ -67,6 +68,7 @@ impl Default for Settings {
             watermark_policy: WatermarkPolicy::Min,
             progress_kept: 100,
             polling_delay: Duration::from_millis(100),
+            checks_retention: true,
         }
     }
 }
@@ -110,6 +112,10 @@ impl Settings {
         update(
             &mut self.polling_delay,
             given.parsed("spark.sql.streaming.pollingDelay", "a time such as 250ms or 2s", delay)?,
+        );
+        update(
+            &mut self.checks_retention,
+            given.flag("spark.databricks.delta.retentionDurationCheck.enabled")?,
         );
         if given.flag("spark.sql.ansi.enabled")? == Some(false) {
             return Err(Error::unsupported(

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringArray};
 use arrow::datatypes::Schema;
+use tailrace_sql::edit::{Moment, TableName};
 use tailrace_sql::{Query, Relation, Statement, TableCall, Tables};
 
 use super::{Definition, Entry, Session};
@@ -54,6 +55,8 @@ impl Session {
                 }
                 catalog.remove(&name);
             }
+            Statement::Insert { table, insert } => self.insert(&table, &insert)?,
+            Statement::Edit { table, edit } => return self.edit(&table, &edit),
             Statement::Set { key, value } => self.set(&key, value)?,
         }
         self.create_data_frame(Arc::new(Schema::empty()), Vec::new())
@@ -72,8 +75,15 @@ impl Session {
     }
 
     fn resolve(&self, query: &Query) -> Result<Relation> {
+        self.resolve_with(|tables| query.resolve(tables, &self.dialect()))
+    }
+
+    pub(crate) fn resolve_with<T>(
+        &self,
+        resolve: impl FnOnce(&dyn Tables) -> tailrace_sql::Result<T>,
+    ) -> Result<T> {
         let tables = SessionTables { session: self, failure: RefCell::default() };
-        query.resolve(&tables, &self.dialect()).map_err(|error| match tables.failure.take() {
+        resolve(&tables).map_err(|error| match tables.failure.take() {
             Some(kind) => Error::new(kind, error.to_string()),
             None => error.into(),
         })
@@ -87,6 +97,14 @@ struct SessionTables<'a> {
 }
 
 impl SessionTables<'_> {
+    fn read_with(&self, table: &TableName, options: &Options, streaming: bool) -> Result<Relation> {
+        let mut definition = self.session.definition_of(table)?;
+        // The columns may have been others then.
+        definition.schema = None;
+        definition.options.extend(options);
+        self.session.read_defined(&definition.format, &definition, streaming)
+    }
+
     fn hand_over(&self, relation: Result<Relation>) -> tailrace_sql::Result<Relation> {
         relation.map_err(|error| {
             self.failure.replace(Some(error.kind()));
@@ -101,15 +119,20 @@ impl Tables for SessionTables<'_> {
     }
 
     fn path(&self, format: &str, path: &str, streaming: bool) -> tailrace_sql::Result<Relation> {
-        let definition = Definition {
-            format: format.into(),
-            options: Options::from_iter([("path", path)]),
-            ..Definition::default()
-        };
-        self.hand_over(self.session.read_defined(format, &definition, streaming))
+        self.hand_over(self.session.read_defined(format, &Definition::at(format, path), streaming))
+    }
+
+    fn past(&self, table: &TableName, moment: &Moment) -> tailrace_sql::Result<Relation> {
+        self.hand_over(self.session.as_of(moment).and_then(|options| self.read_with(table, &options, false)))
     }
 
     fn function(&self, call: &TableCall) -> tailrace_sql::Result<Relation> {
+        if call.name == "table_changes" {
+            return self.hand_over(
+                change_feed(call)
+                    .and_then(|(table, options)| self.read_with(&table, &options, call.streaming)),
+            );
+        }
         let definition = definition_of(call);
         self.hand_over(definition.and_then(|it| self.session.read_defined(&call.name, &it, call.streaming)))
     }
@@ -138,4 +161,20 @@ fn definition_of(call: &TableCall) -> Result<Definition> {
         }
     }
     Ok(Definition { format: format.into(), options, ..Definition::default() })
+}
+
+/// The table and the options that `table_changes(name, start [, end])` stands for.
+fn change_feed(call: &TableCall) -> Result<(TableName, Options)> {
+    let ([name, bounds @ ..], 2..=3, true) = (&call.unnamed[..], call.unnamed.len(), call.named.is_empty())
+    else {
+        return Err(Error::invalid(
+            "table_changes takes a table's name, a first version or time, and perhaps a last",
+        ));
+    };
+    let mut options = Options::from_iter([("readChangeFeed", "true")]);
+    for (side, bound) in ["starting", "ending"].into_iter().zip(bounds) {
+        let kind = if bound.parse::<i64>().is_ok() { "Version" } else { "Timestamp" };
+        options.set(format!("{side}{kind}"), bound);
+    }
+    Ok((TableName::parse(name)?, options))
 }

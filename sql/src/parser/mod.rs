@@ -7,9 +7,11 @@ mod call;
 mod expression;
 mod literal;
 mod query;
+mod rows;
 mod statement;
 mod table;
 mod tokens;
+mod upkeep;
 
 use std::fmt;
 
@@ -49,6 +51,12 @@ pub(crate) fn parse_expression(sql: &str) -> Result<Column> {
     let mut parser = Parser::new(sql)?;
     let column = parser.named_expression()?;
     if parser.at_end() { Ok(column) } else { Err(parser.expected("the end of the expression")) }
+}
+
+pub(crate) fn parse_table_name(text: &str) -> Result<Vec<String>> {
+    let mut parser = Parser::new(text)?;
+    let parts = parser.dotted_name()?;
+    if parser.at_end() { Ok(parts) } else { Err(parser.expected("the end of the table's name")) }
 }
 
 /// Parses a column's name as the DataFrame API takes it: only dots, backticks and a final star are special.

@@ -4,6 +4,7 @@ use arrow::datatypes::Schema;
 
 use super::Parser;
 use super::tokens::TokenKind;
+use crate::edit::{Edit, Insert, TableName};
 use crate::query::Query;
 use crate::{Error, Result, nearest, types};
 
@@ -51,6 +52,20 @@ pub enum Statement {
         /// Whether a missing table is acceptable.
         if_exists: bool,
     },
+    /// `INSERT`.
+    Insert {
+        /// The table that is written.
+        table: TableName,
+        /// The rest of the statement.
+        insert: Insert,
+    },
+    /// Any other statement about one table.
+    Edit {
+        /// That table.
+        table: TableName,
+        /// What is asked of it.
+        edit: Edit,
+    },
     /// `SET key = value`, or `SET TIME ZONE`, which sets `spark.sql.session.timeZone`.
     Set {
         /// The setting's name.
@@ -58,6 +73,13 @@ pub enum Statement {
         /// Its new value.
         value: String,
     },
+}
+
+impl Statement {
+    /// Whether it does nothing but give rows.
+    pub fn is_query(&self) -> bool {
+        matches!(self, Self::Query(_) | Self::Explain(_) | Self::Edit { edit: Edit::History(_), .. })
+    }
 }
 
 /// The first words of Spark's statements, to tell one that we lack from a typing mistake.
@@ -82,6 +104,16 @@ impl Parser<'_> {
             Ok(Statement::Drop { name: self.dotted_name()?.join("."), if_exists })
         } else if self.eat("SET") {
             self.set()
+        } else if self.eat("INSERT") {
+            self.insert()
+        } else if self.eat("UPDATE") {
+            self.update()
+        } else if self.eat("DELETE") {
+            self.delete()
+        } else if self.eat("MERGE") {
+            self.merge()
+        } else if let Some(statement) = self.upkeep()? {
+            Ok(statement)
         } else if self.sees_any(VERBS) {
             let words = format!("{} {}", self.peek().text.to_uppercase(), self.peek_at(1).text);
             Err(self.unsupported(&format!("the statement `{} ...`", words.trim_end())))
@@ -187,12 +219,16 @@ impl Parser<'_> {
         types::parse_schema(columns.trim()).map_err(|error| position.locate(error))
     }
 
-    fn option(&mut self) -> Result<(String, String)> {
-        let key = if self.peek().kind == TokenKind::Text {
-            self.one_string()?
+    pub(super) fn option_name(&mut self) -> Result<String> {
+        if self.peek().kind == TokenKind::Text {
+            self.one_string()
         } else {
-            self.dotted_name()?.join(".")
-        };
+            Ok(self.dotted_name()?.join("."))
+        }
+    }
+
+    pub(super) fn option(&mut self) -> Result<(String, String)> {
+        let key = self.option_name()?;
         self.eat("=");
         let sign = if self.eat("-") { "-" } else { "" };
         if self.peek().kind == TokenKind::Number || self.sees_any(&["TRUE", "FALSE"]) {

@@ -39,16 +39,7 @@ const AFTER_TABLE: &[&str] = &[
     "WATERMARK",
 ];
 
-const UNSUPPORTED_AFTER_TABLE: &[&str] = &[
-    "PIVOT",
-    "UNPIVOT",
-    "TABLESAMPLE",
-    "VERSION AS OF",
-    "TIMESTAMP AS OF",
-    "FOR VERSION",
-    "FOR TIMESTAMP",
-    "WITH",
-];
+const UNSUPPORTED_AFTER_TABLE: &[&str] = &["PIVOT", "UNPIVOT", "TABLESAMPLE", "WITH"];
 
 impl Parser<'_> {
     pub(super) fn joined_tables(&mut self) -> Result<JoinedTables> {
@@ -140,10 +131,15 @@ impl Parser<'_> {
             (self.next, streaming) = (self.next - 1, false);
         }
         if !self.peek_at(1).is("(") {
-            return Ok(Source::Named { name: self.dotted_name()?, streaming });
+            let name = self.dotted_name()?;
+            return match self.moment()? {
+                Some(_) if streaming => Err(self.unsupported("AS OF after STREAM")),
+                Some(moment) => Ok(Source::Past { name, moment }),
+                None => Ok(Source::Named { name, streaming }),
+            };
         }
         let name = self.peek().text.to_lowercase();
-        if name.starts_with("read_") {
+        if name.starts_with("read_") || name == "table_changes" {
             self.advance();
             let arguments = self.bracketed(|parser| {
                 if parser.sees(")") { Ok(Vec::new()) } else { parser.list(Self::table_argument) }

@@ -20,6 +20,7 @@ use datafusion::physical_plan::collect;
 use datafusion::prelude::SessionConfig;
 use serde_json::Value;
 
+use crate::edit::{Moment, TableName};
 use crate::plan::{Bindings, bind};
 use crate::{
     Dialect, Error, Relation, Result, Statement, TableCall, Tables, json, parse, session_state, types,
@@ -43,6 +44,10 @@ impl Tables for Catalog {
 
     fn path(&self, format: &str, path: &str, streaming: bool) -> Result<Relation> {
         Err(Error::analysis(format!("asked for {format} at {path}, streaming: {streaming}")))
+    }
+
+    fn past(&self, table: &TableName, _: &Moment) -> Result<Relation> {
+        Err(Error::analysis(format!("{table:?} has no past")))
     }
 
     fn function(&self, call: &TableCall) -> Result<Relation> {

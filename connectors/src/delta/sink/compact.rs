@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::head::Head;
 use super::settings::Settings;
-use crate::data_files::{Attempt, DataFile, discard};
+use crate::data_files::{Attempt, DataFile, Layout, discard};
 use crate::delta::actions::Identity;
 use crate::delta::columns::position;
 use crate::delta::log::LiveFile;
@@ -47,15 +47,9 @@ impl Compactor {
     ) -> Result<bool> {
         self.room = MIN_FILES;
         let (log, snapshot) = (&settings.log, settings.log.snapshot(head.version)?);
-        let mut partitions = BTreeMap::<_, Vec<_>>::new();
-        for file in log.live_files(&snapshot)?.iter().filter(|file| is_small(file, settings)) {
-            let file = Identity::of_live(file);
-            if !has_local_time(&file, head.conformer.schema()) {
-                partitions.entry(file.partition_values.clone()).or_default().push(file);
-            }
-        }
+        let partitions = small_files(&log.live_files(&snapshot)?, settings, head);
         let (full, others): (Vec<_>, Vec<_>) =
-            partitions.into_values().partition(|files| files.len() >= MIN_FILES);
+            partitions.into_iter().partition(|files| files.len() >= MIN_FILES);
         self.room -= others.iter().map(Vec::len).max().unwrap_or(0);
         let merges = full.into_iter().flat_map(merges).collect_vec();
         if merges.is_empty() {
@@ -65,14 +59,7 @@ impl Compactor {
         let scanner = Arc::new(Scanner::new(log, &shape, schema, false)?);
         // Under the query's own id, the files would look like those of another attempt at the batch.
         let attempt = Attempt { query_id: Uuid::from_u128(!attempt.query_id.as_u128()), ..*attempt };
-        let mut written = Vec::new();
-        for (number, files) in merges.iter().enumerate() {
-            let copy = scanner
-                .whole_files(files.clone())
-                .map(in_turn)
-                .and_then(|rows| head.layout.write_copy(&attempt, number, rows, &Ok));
-            written.extend(copy.inspect_err(|_| discard(&log.table, &written))?);
-        }
+        let written = copy(&merges, &scanner, &head.layout, &attempt)?;
         let info = json!({
             "operation": "OPTIMIZE",
             "operationParameters": {"auto": "true"},
@@ -88,6 +75,33 @@ impl Compactor {
         }
         Ok(is_committed)
     }
+}
+
+/// The files of each partition that may be merged.
+pub(super) fn small_files(files: &[LiveFile], settings: &Settings, head: &Head) -> Vec<Vec<Identity>> {
+    let mut partitions = BTreeMap::<_, Vec<_>>::new();
+    for file in files.iter().filter(|file| is_small(file, settings)).map(Identity::of_live) {
+        if !has_local_time(&file, head.conformer.schema()) {
+            partitions.entry(file.partition_values.clone()).or_default().push(file);
+        }
+    }
+    partitions.into_values().collect()
+}
+
+/// Writes each group of files as one. A failure leaves none behind.
+pub(super) fn copy(
+    merges: &[Vec<Identity>],
+    scanner: &Arc<Scanner>,
+    layout: &Layout,
+    attempt: &Attempt,
+) -> Result<Vec<DataFile>> {
+    let mut written = Vec::new();
+    for (number, files) in merges.iter().enumerate() {
+        let rows = scanner.whole_files(files.clone()).map(in_turn);
+        let copy = rows.and_then(|rows| layout.write_copy(attempt, number, rows, &Ok));
+        written.extend(copy.inspect_err(|_| discard(&layout.folder, &written))?);
+    }
+    Ok(written)
 }
 
 fn is_small(file: &LiveFile, settings: &Settings) -> bool {
@@ -108,12 +122,16 @@ fn has_local_time(file: &Identity, table: &Schema) -> bool {
 /// The files that go into each new one. A file that is larger than all the smaller ones together is left as it is,
 /// so a row is copied only when that doubles its file, and not at every compaction.
 fn merges(mut files: Vec<Identity>) -> Vec<Vec<Identity>> {
-    let size = |file: &Identity| file.size.unwrap_or(0);
     files.sort_by_key(size);
     let mut total: u64 = files.iter().map(size).sum();
     while let Some(largest) = files.pop_if(|largest| 2 * size(largest) > total) {
         total -= size(&largest);
     }
+    by_target_size(files)
+}
+
+/// Groups of several files, each of about the size that a file should have.
+pub(super) fn by_target_size(mut files: Vec<Identity>) -> Vec<Vec<Identity>> {
     // The names of a stream's files start with their batch.
     files.sort_by(|a, b| a.path.cmp(&b.path));
     let mut bytes = 0;
@@ -122,4 +140,8 @@ fn merges(mut files: Vec<Identity>) -> Vec<Vec<Identity>> {
         bytes / TARGET_BYTES
     });
     by_target.into_iter().map(|(_, files)| files.collect_vec()).filter(|files| files.len() > 1).collect()
+}
+
+fn size(file: &Identity) -> u64 {
+    file.size.unwrap_or(0)
 }

@@ -19,7 +19,9 @@ use super::spelling::{add_fields, check_storable, fields_within, struct_json};
 use super::statistics::Indexed;
 use crate::delta::columns::position;
 use crate::delta::scan::change_columns;
+use crate::delta::shape::GENERATION_KEY;
 
+pub(super) const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 const NTZ_FEATURE: &str = "timestampNtz";
 const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
 
@@ -55,6 +57,7 @@ pub(super) struct Definition {
     /// The schema with its `NOT NULL`s, at any depth.
     pub(super) schema: SchemaRef,
     pub(super) partition_columns: Vec<String>,
+    pub(super) properties: BTreeMap<String, String>,
     pub(super) rules: Vec<Rule>,
     pub(super) indexed: Indexed,
     pub(super) checkpoint_interval: u64,
@@ -107,11 +110,44 @@ impl Definition {
         self.with_columns(&struct_json(rows.fields()), names(rows, partition_by))
     }
 
+    /// The same with other properties.
+    pub(super) fn with_properties(&self, properties: &BTreeMap<String, String>) -> Result<Self> {
+        let mut metadata = self.metadata.clone();
+        metadata["configuration"] = json!(properties);
+        self.with_metadata(metadata)
+    }
+
+    /// The same table under another `metaData` action, with the writer features that its properties need.
+    pub(super) fn with_metadata(&self, metadata: Value) -> Result<Self> {
+        let mut changed = Self::parse(self.protocol.clone(), metadata)?;
+        let has_checks = changed.properties.keys().any(|key| key.starts_with(CONSTRAINT_PREFIX));
+        let features = [
+            ("appendOnly", 2, changed.has("delta.appendOnly")),
+            ("checkConstraints", 3, has_checks),
+            ("changeDataFeed", 4, changed.has("delta.enableChangeDataFeed")),
+        ];
+        for (feature, version, _) in features.into_iter().filter(|(.., is_used)| *is_used) {
+            require_feature(&mut changed.protocol, feature, version);
+        }
+        changed
+            .unlogged
+            .extend((changed.protocol != self.protocol).then(|| ("protocol", changed.protocol.clone())));
+        changed
+            .unlogged
+            .extend((changed.metadata != self.metadata).then(|| ("metaData", changed.metadata.clone())));
+        let mut reserved = change_columns().into_iter().filter(|_| changed.has("delta.enableChangeDataFeed"));
+        match reserved.find(|it| position(changed.schema.fields(), it.name()).is_some()) {
+            Some(column) => Err(Error::invalid(format!(
+                "its change feed has a column '{}'; rename the query's with AS",
+                column.name()
+            ))),
+            None => Ok(changed),
+        }
+    }
+
     /// Whether a table property is `true`.
     pub(super) fn has(&self, property: &str) -> bool {
-        self.metadata["configuration"][property]
-            .as_str()
-            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        self.properties.get(property).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
     /// A hash of all that a staged file was checked against. Checkpoints store this.
@@ -132,18 +168,10 @@ impl Definition {
         if *spelled == self.spelled() && partition_columns == self.partition_columns {
             return Ok(self);
         }
-        let Self { protocol, mut metadata, .. } = self;
+        let mut metadata = self.metadata.clone();
         metadata["schemaString"] = spelled.to_string().into();
         metadata["partitionColumns"] = partition_columns.into();
-        let changed =
-            Self { unlogged: vec![("metaData", metadata.clone())], ..Self::parse(protocol, metadata)? };
-        let mut reserved = change_columns().into_iter().filter(|_| changed.has("delta.enableChangeDataFeed"));
-        if let Some(column) = reserved.find(|it| position(changed.schema.fields(), it.name()).is_some()) {
-            let name = column.name();
-            return Err(Error::invalid(format!(
-                "its change feed has a column '{name}'; rename the query's with AS"
-            )));
-        }
+        let changed = self.with_metadata(metadata)?;
         if has_ntz(&changed.schema) && !writer_features(&changed.protocol).contains(&NTZ_FEATURE) {
             return Err(Error::invalid(format!(
                 "a TIMESTAMP_NTZ column needs the table feature '{NTZ_FEATURE}', which older readers lack; \
@@ -183,6 +211,7 @@ impl Definition {
             unlogged: Vec::new(),
             protocol,
             metadata,
+            properties,
             delta_schema,
             indexed,
         })
@@ -199,6 +228,17 @@ fn has_ntz(schema: &Schema) -> bool {
         .any(|field| matches!(field.data_type(), DataType::Timestamp(_, None)))
 }
 
+/// A protocol either lists its features, or has all those up to its version.
+fn require_feature(protocol: &mut Value, feature: &str, version: u64) {
+    match protocol.get_mut("writerFeatures").and_then(Value::as_array_mut) {
+        Some(features) if features.contains(&json!(feature)) => {}
+        Some(features) => features.push(feature.into()),
+        None => {
+            protocol["minWriterVersion"] = protocol["minWriterVersion"].as_u64().max(Some(version)).into()
+        }
+    }
+}
+
 fn writer_features(protocol: &Value) -> impl Iterator<Item = &str> {
     protocol["writerFeatures"].as_array().into_iter().flatten().filter_map(Value::as_str)
 }
@@ -206,7 +246,7 @@ fn writer_features(protocol: &Value) -> impl Iterator<Item = &str> {
 fn rules(properties: &BTreeMap<String, String>, schema: &Schema) -> Vec<Rule> {
     let rule = |title, sql: &str, generates| Rule { title, sql: sql.to_owned(), generates };
     let generated = schema.fields().iter().enumerate().filter_map(|(column, field)| {
-        let sql = field.metadata().get("delta.generationExpression")?;
+        let sql = field.metadata().get(GENERATION_KEY)?;
         Some(rule(format!("the rule of generated column '{}'", field.name()), sql, Some(column)))
     });
     let invariants = fields_within(schema.fields()).into_iter().filter_map(|field| {
@@ -216,7 +256,7 @@ fn rules(properties: &BTreeMap<String, String>, schema: &Schema) -> Vec<Rule> {
         Some(rule(format!("the invariant on column '{}'", field.name()), sql, None))
     });
     let checks = properties.iter().filter_map(|(key, sql)| {
-        Some(rule(format!("the CHECK constraint '{}'", key.strip_prefix("delta.constraints.")?), sql, None))
+        Some(rule(format!("the CHECK constraint '{}'", key.strip_prefix(CONSTRAINT_PREFIX)?), sql, None))
     });
     generated.chain(invariants).chain(checks).collect()
 }

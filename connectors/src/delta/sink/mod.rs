@@ -9,6 +9,7 @@
 
 mod compact;
 mod definition;
+pub(super) mod edit;
 mod head;
 mod rules;
 mod settings;

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use serde_json::{Value, json};
-use tailrace_engine::connector::{BatchId, OptionReader, OutputMode, SaveMode, SinkRequest, WriteMode};
+use tailrace_engine::connector::{
+    BatchId, OptionReader, Options, OutputMode, SaveMode, SinkRequest, WriteMode,
+};
 use tailrace_engine::{Error, Result, Session};
 use uuid::Uuid;
 
@@ -64,6 +66,24 @@ impl Settings {
             ));
         }
         Ok(settings)
+    }
+
+    /// Those of a statement, which writes rows that have all the table's columns.
+    pub(super) fn for_statement(session: &Session, log: &Log, schema: SchemaRef) -> Result<Self> {
+        Ok(Self {
+            session: session.clone(),
+            log: log.clone(),
+            schema,
+            partition_by: Vec::new(),
+            mode: WriteMode::Batch(SaveMode::Append),
+            keys: None,
+            on_new_columns: OnNewColumns::Refuse,
+            compacts: None,
+            codec: Parquet::codec(&mut Options::default().reader("a statement"))?,
+            max_rows_per_file: None,
+            user_metadata: None,
+            transaction: None,
+        })
     }
 
     pub(super) fn replaces(&self) -> bool {

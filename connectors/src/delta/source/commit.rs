@@ -14,16 +14,16 @@ use crate::delta::scan::{Change, Part};
 use crate::delta::shape::Shape;
 
 #[derive(Default)]
-pub(super) struct Commit {
+pub(in crate::delta) struct Commit {
     pub(super) version: u64,
     pub(super) stamp: Stamp,
-    pub(super) shape: Option<Shape>,
+    pub(in crate::delta) shape: Option<Shape>,
     pub(super) protocol: Option<Value>,
     /// Only the files that change the table's rows, so none of a compaction's.
     added: Vec<Identity>,
     removed: Vec<Identity>,
     change_files: Vec<Identity>,
-    info: Value,
+    pub(in crate::delta) info: Value,
 }
 
 #[derive(Deserialize)]
@@ -47,7 +47,7 @@ struct FileAction {
 
 impl Commit {
     /// `None` if the log has no such entry.
-    pub(super) fn read(log: &Log, version: u64) -> Result<Option<Self>> {
+    pub(in crate::delta) fn read(log: &Log, version: u64) -> Result<Option<Self>> {
         let Some(stamp) = log.stamp(version)? else { return Ok(None) };
         let (entry, mut commit) =
             (log.entry(version)?, Self { version, stamp: Some(stamp), ..Self::default() });
@@ -74,7 +74,7 @@ impl Commit {
     }
 
     /// When it was committed, in milliseconds since the Unix epoch.
-    pub(super) fn millis(&self) -> i64 {
+    pub(in crate::delta) fn millis(&self) -> i64 {
         let of_file = self.stamp.map_or(0, |(_, modified_micros)| modified_micros.div_euclid(1000));
         self.info["inCommitTimestamp"].as_i64().unwrap_or(of_file)
     }
@@ -111,7 +111,7 @@ impl Commit {
     }
 
     /// Its rows in the change feed.
-    pub(super) fn changes(self) -> Vec<Part> {
+    pub(in crate::delta) fn changes(self) -> Vec<Part> {
         let (version, millis) = (self.version, self.millis());
         let part = |file, within, kind| Part { file, within, change: Some(Change { kind, version, millis }) };
         if !self.change_files.is_empty() {

@@ -21,11 +21,12 @@ use tailrace_engine::{Error, ErrorKind, Result};
 
 use super::log::Log;
 use super::scan::Scanner;
+pub(super) use commit::Commit;
 use cursor::{Cursor, KnownColumns};
 use history::History;
 pub(super) use history::Loaded;
-pub(super) use options::StreamOptions;
-use options::{Room, Start};
+use options::Room;
+pub(super) use options::{Start, StreamOptions};
 
 pub(super) struct DeltaSource {
     log: Log,

@@ -1,22 +1,17 @@
 //! What the user asked of a stream.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, AsArray, StringArray};
-use arrow::datatypes::TimestampMicrosecondType;
 use tailrace_engine::connector::OptionReader;
 use tailrace_engine::{Error, ErrorKind, Result};
-use tailrace_sql::cast::{CastMode, cast};
 use tailrace_sql::datetime::TimeZone;
-use tailrace_sql::types::timestamp;
 
 use super::evolution::Consent;
+use crate::delta::history::millis;
 
 const DEFAULT_MAX_FILES: u64 = 1000;
 
 #[derive(Clone)]
 pub(in crate::delta) struct StreamOptions {
-    pub(super) start: Start,
+    pub(in crate::delta) start: Start,
     pub(super) room: Room,
     pub(super) on_removal: OnRemoval,
     pub(in crate::delta) reads_changes: bool,
@@ -27,7 +22,7 @@ pub(in crate::delta) struct StreamOptions {
 
 /// Where a query with no offset begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Start {
+pub(in crate::delta) enum Start {
     Snapshot,
     Version(u64),
     /// With the first commit after the query's start.
@@ -87,12 +82,19 @@ impl StreamOptions {
         }
         // The checkpoint itself tracks the columns.
         options.no_effect(&["schemaTrackingLocation"]);
+        let start = start(options, zone)?;
+        let takes_snapshot_whole = options.flag("withEventTimeOrder")?.unwrap_or(false);
+        if takes_snapshot_whole && start != Start::Snapshot {
+            tracing::warn!(
+                "'withEventTimeOrder' orders the first snapshot, so it has no effect on a later start"
+            );
+        }
         Ok(Self {
-            start: start(options, zone)?,
+            start,
             room: Room { files: files.unwrap_or(default_files), bytes: bytes.unwrap_or(u64::MAX) },
             on_removal,
             reads_changes,
-            takes_snapshot_whole: options.flag("withEventTimeOrder")?.unwrap_or(false),
+            takes_snapshot_whole,
             fails_on_loss: options.flag("failOnDataLoss")?.unwrap_or(true),
             consent: Consent::new(options)?,
         })
@@ -117,13 +119,7 @@ fn start(options: &mut OptionReader<'_>, zone: &TimeZone) -> Result<Start> {
         let is_latest = text.trim().eq_ignore_ascii_case("latest");
         if is_latest { Some(Start::Latest) } else { text.trim().parse().ok().map(Start::Version) }
     })?;
-    let time =
-        options.parsed("startingTimestamp", "a date or a time, such as 2024-05-01 10:00:00", |text| {
-            let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
-            let time = cast(&text, &timestamp(), CastMode::Ansi, zone).ok()?;
-            let micros = time.as_primitive_opt::<TimestampMicrosecondType>()?.iter().next()??;
-            Some(Start::Millis(micros.div_euclid(1000)))
-        })?;
+    let time = millis(options, "startingTimestamp", zone)?.map(Start::Millis);
     if version.is_some() && time.is_some() {
         return Err(Error::invalid("'startingVersion' and 'startingTimestamp' are both set; keep one"));
     }

@@ -1,0 +1,111 @@
+//! `ALTER TABLE`: properties, and the `CHECK` constraints that are kept among them.
+
+use std::collections::BTreeMap;
+
+use delta_kernel::table_properties::TableProperties;
+use serde_json::json;
+use tailrace_engine::{Error, ErrorKind, Result};
+use tailrace_sql::edit::Alteration;
+
+use super::Report;
+use super::transaction::{Passes, Transaction};
+use crate::delta::actions::Identity;
+use crate::delta::scan::in_turn;
+use crate::delta::sink::definition::CONSTRAINT_PREFIX;
+use crate::delta::sink::rules::Conformer;
+
+/// Those of Delta's own properties that are honoured.
+const PROPERTIES: [&str; 10] = [
+    "delta.appendOnly",
+    "delta.autoOptimize.autoCompact",
+    "delta.autoOptimize.optimizeWrite",
+    "delta.checkpointInterval",
+    "delta.dataSkippingNumIndexedCols",
+    "delta.dataSkippingStatsColumns",
+    "delta.deletedFileRetentionDuration",
+    "delta.enableChangeDataFeed",
+    "delta.enableExpiredLogCleanup",
+    "delta.logRetentionDuration",
+];
+
+type Properties = BTreeMap<String, String>;
+
+pub(super) fn run(transaction: &mut Transaction<'_>, alteration: &Alteration) -> Result<Report> {
+    let before = transaction.head.definition.properties.clone();
+    let mut properties = before.clone();
+    let constraint = |name: &str| format!("{CONSTRAINT_PREFIX}{}", name.to_lowercase());
+    let (operation, parameters) = match alteration {
+        Alteration::SetProperties(given) => {
+            let given =
+                given.iter().map(|(key, value)| checked(key, value)).collect::<Result<Properties>>()?;
+            properties.extend(given.clone());
+            ("SET TBLPROPERTIES", json!({"properties": json!(given).to_string()}))
+        }
+        Alteration::UnsetProperties { keys, if_exists } => {
+            keys.iter().try_for_each(|key| remove(&mut properties, &usual_key(key)?, *if_exists))?;
+            ("UNSET TBLPROPERTIES", json!({"properties": json!(keys).to_string()}))
+        }
+        Alteration::AddCheck { name, sql } => {
+            if properties.insert(constraint(name), sql.clone()).is_some() {
+                let message = format!("the table already has a constraint `{name}`; drop it first");
+                return Err(Error::new(ErrorKind::AlreadyExists, message));
+            }
+            ("ADD CONSTRAINT", json!({"name": name, "expr": sql}))
+        }
+        Alteration::DropConstraint { name, if_exists } => {
+            remove(&mut properties, &constraint(name), *if_exists)?;
+            ("DROP CONSTRAINT", json!({"name": name}))
+        }
+    };
+    if properties != before {
+        transaction.head.definition = transaction.head.definition.with_properties(&properties)?;
+        if matches!(alteration, Alteration::AddCheck { .. }) {
+            check_rows(transaction)?;
+        }
+        transaction.propose(
+            json!({"operation": operation, "operationParameters": parameters}),
+            &[],
+            Passes::Nothing,
+        );
+    }
+    Ok(Report::default())
+}
+
+fn check_rows(transaction: &Transaction<'_>) -> Result<()> {
+    let conformer =
+        Conformer::new(transaction.request.session, &transaction.shape.schema, &transaction.head.definition)?;
+    let files = transaction.files.iter().map(Identity::of_live).collect();
+    let rows = in_turn(transaction.scanner()?.whole_files(files)?);
+    rows.run(&mut |rows| conformer.apply(rows).map(drop))
+        .map_err(|error| error.context("the constraint was not added"))
+}
+
+fn remove(properties: &mut Properties, key: &str, if_exists: bool) -> Result<()> {
+    if properties.remove(key).is_some() || if_exists {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("the table has no '{key}'; check the name, or add IF EXISTS")))
+}
+
+fn checked(key: &str, value: &str) -> Result<(String, String)> {
+    let key = usual_key(key)?;
+    let is_deltas = PROPERTIES.contains(&key.as_str());
+    if is_deltas && !TableProperties::from([(&key, value)]).unknown_properties.is_empty() {
+        return Err(Error::invalid(format!(
+            "'{value}' is not a value of '{key}'; see Delta's table properties"
+        )));
+    }
+    Ok((key, value.to_owned()))
+}
+
+fn usual_key(key: &str) -> Result<String> {
+    if !key.to_lowercase().starts_with("delta.") {
+        return Ok(key.to_owned());
+    }
+    PROPERTIES.into_iter().find(|known| known.eq_ignore_ascii_case(key)).map(str::to_owned).ok_or_else(|| {
+        Error::unsupported(format!(
+            "the property '{key}' is not supported; Delta's that are: {}",
+            PROPERTIES.join(", ")
+        ))
+    })
+}

@@ -1,0 +1,126 @@
+//! Statements that change a table or look into its past, and the queries that give their rows.
+
+mod assign;
+mod insert;
+mod rows;
+
+pub use assign::Destination;
+pub use insert::Insert;
+pub(crate) use insert::Matching;
+pub(crate) use rows::{Action, Assignments, Clause, Join, Rows};
+pub use rows::{Effect, RowEdit};
+
+use crate::column::Column;
+use crate::functions::{call, lit};
+use crate::relation::Relation;
+use crate::resolve::Context;
+use crate::{Dialect, Result};
+
+/// The first parts of a two-part name that make it a path.
+const FORMATS: &[&str] = &["avro", "binaryfile", "csv", "delta", "json", "orc", "parquet", "text", "xml"];
+
+/// How a statement names a table.
+#[derive(Debug, Clone)]
+pub enum TableName {
+    /// A name, its parts joined by dots.
+    Named(String),
+    /// ``format.`path` ``.
+    Path {
+        /// In lower case.
+        format: String,
+        /// As it was given.
+        path: String,
+    },
+}
+
+impl TableName {
+    pub(crate) fn of(parts: &[String]) -> Self {
+        match parts {
+            [format, path] if FORMATS.contains(&format.to_lowercase().as_str()) => {
+                Self::Path { format: format.to_lowercase(), path: path.clone() }
+            }
+            _ => Self::Named(parts.join(".")),
+        }
+    }
+
+    /// Reads a name that a query has in a string.
+    pub fn parse(text: &str) -> Result<Self> {
+        crate::parser::parse_table_name(text).map(|parts| Self::of(&parts))
+    }
+}
+
+/// What a statement asks of a table that keeps a log of its versions.
+#[derive(Debug, Clone)]
+pub enum Edit {
+    /// `UPDATE`, `DELETE` or `MERGE`.
+    Rows(RowEdit),
+    /// `TRUNCATE TABLE`.
+    Truncate,
+    /// `ALTER TABLE`.
+    Alter(Alteration),
+    /// `DESCRIBE HISTORY`, and its `LIMIT`.
+    History(Option<u64>),
+    /// `RESTORE TABLE`.
+    Restore(Moment),
+    /// `OPTIMIZE`.
+    Optimize,
+    /// `VACUUM`.
+    Vacuum {
+        /// What follows `RETAIN`.
+        hours: Option<f64>,
+        /// Whether it only lists the files.
+        is_dry_run: bool,
+    },
+}
+
+/// A change to a table's definition.
+#[derive(Debug, Clone)]
+pub enum Alteration {
+    /// `SET TBLPROPERTIES`.
+    SetProperties(Vec<(String, String)>),
+    /// `UNSET TBLPROPERTIES`.
+    UnsetProperties {
+        /// Their names.
+        keys: Vec<String>,
+        /// Whether a missing one is acceptable.
+        if_exists: bool,
+    },
+    /// `ADD CONSTRAINT name CHECK (sql)`.
+    AddCheck {
+        /// The constraint's name.
+        name: String,
+        /// Its condition.
+        sql: String,
+    },
+    /// `DROP CONSTRAINT`.
+    DropConstraint {
+        /// The constraint's name.
+        name: String,
+        /// Whether a missing one is acceptable.
+        if_exists: bool,
+    },
+}
+
+/// `VERSION AS OF ...` or `TIMESTAMP AS OF ...`.
+#[derive(Debug, Clone)]
+pub struct Moment {
+    /// The option of a reader that means the same.
+    pub option: &'static str,
+    text: Column,
+}
+
+impl Moment {
+    pub(crate) fn version(version: Column) -> Self {
+        Self { option: "versionAsOf", text: version.cast("STRING") }
+    }
+
+    pub(crate) fn timestamp(time: Column) -> Self {
+        let text = call("date_format", [time.cast("TIMESTAMP"), lit("yyyy-MM-dd HH:mm:ss.SSSSSSXXX")]);
+        Self { option: "timestampAsOf", text }
+    }
+
+    /// A query of one `STRING`, which is the option's value. It must be run, since it may read the clock.
+    pub fn value(&self, dialect: &Dialect) -> Result<Relation> {
+        Relation::one_row(&Context::new(dialect, None))?.select(vec![self.text.clone()])
+    }
+}
