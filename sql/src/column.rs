@@ -63,6 +63,8 @@ pub(crate) enum Kind {
         partition_keys: usize,
         frame: Option<Box<WindowFrame>>,
     },
+    /// The call before `OVER name`. The parser replaces it if the name is defined.
+    NamedWindow(String),
     /// The value.
     Cast(DataType, CastMode),
     /// The struct, map or array of structs.

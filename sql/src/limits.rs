@@ -20,6 +20,16 @@ pub(crate) const MAX_NESTING: usize = 48;
 pub(crate) const MAX_DEPTH: usize = 80;
 /// The terms of an expression.
 pub(crate) const MAX_TERMS: usize = 20_000;
+/// The sets of one `GROUP BY`: those of a `CUBE` of 12 keys.
+pub(crate) const MAX_GROUPING_SETS: usize = 4_096;
+/// The different keys of those sets. Each takes a bit of an id, and repeats of a set take up to 12 more.
+pub(crate) const MAX_GROUPING_KEYS: usize = 50;
+/// Their keys, counting each as often as it is written.
+pub(crate) const MAX_WRITTEN_KEYS: usize = 1_000;
+/// The columns that `PIVOT` makes or `UNPIVOT` reads.
+pub(crate) const MAX_PIVOT_COLUMNS: usize = 1_000;
+/// The levels of a recursive query that sets no limit of its own, as in Spark.
+pub(crate) const DEFAULT_RECURSION_LEVELS: i32 = 100;
 /// The steps of a plan, counting a view once for each use.
 const MAX_STEPS: usize = 5_000;
 

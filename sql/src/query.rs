@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::column::{Column, Kind};
 use crate::interval::Interval;
 use crate::parser::Position;
-use crate::relation::{JoinOn, JoinType, Relation, Select, SetOperator};
+use crate::relation::{JoinOn, JoinType, Pivot, Relation, Select, SetOperator, Unpivot};
 use crate::resolve::{Clause, Context, Resolver, Typed};
 use crate::{Dialect, Error, Result};
 
@@ -44,16 +44,29 @@ pub struct Query(Arc<QueryParts>);
 
 #[derive(Debug)]
 pub(crate) struct QueryParts {
-    pub(crate) views: Vec<(Alias, Query)>,
+    pub(crate) views: Vec<View>,
     pub(crate) body: Body,
     pub(crate) order: Vec<Column>,
-    pub(crate) limit: Option<Column>,
-    pub(crate) offset: Option<Column>,
+    /// `LIMIT` and `OFFSET`, then the operators of a pipe.
+    pub(crate) steps: Vec<Step>,
     pub(crate) expression_depth: usize,
+}
+
+/// A query that `WITH` names.
+#[derive(Debug)]
+pub(crate) struct View {
+    pub(crate) name: String,
+    pub(crate) columns: Vec<String>,
+    pub(crate) query: Query,
+    /// Set if it is recursive.
+    pub(crate) max_levels: Option<i32>,
 }
 
 #[derive(Debug)]
 pub(crate) enum Body {
+    /// A `FROM` clause on its own.
+    From(Vec<JoinedTables>),
+    Steps(Box<Body>, Vec<Step>),
     Select {
         from: Vec<JoinedTables>,
         filter: Option<Column>,
@@ -70,15 +83,36 @@ pub(crate) struct JoinedTables {
     pub(crate) steps: Vec<Step>,
 }
 
+/// What is done to the rows so far, in `FROM` or in a pipe.
 #[derive(Debug)]
 pub(crate) enum Step {
     Join(Box<Table>, JoinType, JoinOn),
-    LateralView { generator: Column, outer: bool, alias: Alias },
+    LateralView {
+        generator: Column,
+        outer: bool,
+        alias: Alias,
+    },
+    Pivot(Pivot),
+    Unpivot(Unpivot),
+    Alias(String),
+    Filter(Column),
+    /// With its sort keys.
+    Select(Box<Select>, Vec<Column>),
+    /// A new value for the column of this name.
+    Assign(String, Column),
+    Combine(SetOperator, Body),
+    Slice {
+        limit: Option<Column>,
+        offset: Option<Column>,
+    },
 }
 
 #[derive(Debug)]
 pub(crate) struct Table {
     pub(crate) source: Source,
+    pub(crate) is_lateral: bool,
+    /// The number of rows that `TABLESAMPLE` keeps.
+    pub(crate) sample: Option<Column>,
     pub(crate) watermark: Option<(Column, Interval)>,
     pub(crate) alias: Alias,
     pub(crate) position: Option<Position>,
@@ -128,20 +162,72 @@ impl Query {
     }
 
     pub(crate) fn relation(&self, context: &Context) -> Result<Relation> {
-        let QueryParts { views, body, order, limit, offset, .. } = &*self.0;
+        let QueryParts { views, body, order, steps, .. } = &*self.0;
         let mut context = context.clone();
-        for (alias, query) in views {
-            let view = query.relation(&context)?.renamed(&context, &alias.columns)?;
-            context.views.push((alias.name.clone().unwrap_or_default(), view));
+        for view in views {
+            let relation = view.relation(&context)?;
+            context.views.push((view.name.clone(), relation));
         }
-        let relation = body.relation(&context, order)?;
-        if limit.is_none() && offset.is_none() {
-            return Ok(relation);
+        Step::apply_all(steps, &context, body.relation(&context, order)?)
+    }
+}
+
+impl View {
+    fn relation(&self, context: &Context) -> Result<Relation> {
+        match self.max_levels {
+            Some(max_levels) => self.recursive(context, max_levels),
+            None => self.query.relation(context)?.renamed(context, &self.columns),
         }
-        let count = |clause, count: &Option<Column>| {
-            count.as_ref().map(|count| Resolver::row_count(&context, clause, count)).transpose()
+    }
+
+    fn recursive(&self, context: &Context, max_levels: i32) -> Result<Relation> {
+        let Self { name, columns, query, .. } = self;
+        let QueryParts { views, body, order, steps, .. } = &*query.0;
+        let is_bare = views.is_empty() && order.is_empty() && steps.is_empty();
+        let Body::Set(first, rest) = body else {
+            return Err(Error::analysis(format!("`{name}` reads itself, so it must be a UNION ALL")));
         };
-        relation.slice(&context, count("OFFSET", offset)?, count("LIMIT", limit)?)
+        match rest.as_slice() {
+            [(SetOperator::UnionAll, Body::Select { from, filter, select })] if is_bare => {
+                let anchor = first.relation(context, &[])?.renamed(context, columns)?;
+                anchor.recurse(context, name, max_levels, |it| Body::input(it, from, filter.as_ref()), select)
+            }
+            [.., (SetOperator::UnionAll, _)] => Err(Error::unsupported(
+                "recursion is supported only in the form `query UNION ALL SELECT ...`",
+            )),
+            _ => Err(Error::analysis(format!("`{name}` reads itself, so it must be a UNION ALL"))),
+        }
+    }
+}
+
+impl Step {
+    fn apply_all(steps: &[Self], context: &Context, input: Relation) -> Result<Relation> {
+        steps.iter().try_fold(input, |input, step| step.apply(context, &input))
+    }
+
+    fn apply(&self, context: &Context, input: &Relation) -> Result<Relation> {
+        match self {
+            Self::Join(table, join_type, on) => table.joined_to(context, input, *join_type, on),
+            Self::LateralView { generator, outer, alias } => {
+                input.lateral_view(context, generator, *outer, alias)
+            }
+            Self::Pivot(pivot) => input.pivot(context, pivot),
+            Self::Unpivot(unpivot) => input.unpivot(context, unpivot),
+            Self::Alias(name) => input.alias(name),
+            Self::Filter(condition) => input.filter_in(context, condition),
+            Self::Select(select, order) => input.evaluate(context, select, order),
+            Self::Assign(name, value) => input.assign(context, name, value),
+            Self::Combine(operator, other) => {
+                input.combine(context, *operator, vec![other.relation(context, &[])?])
+            }
+            Self::Slice { limit: None, offset: None } => Ok(input.clone()),
+            Self::Slice { limit, offset } => {
+                let count = |clause, count: &Option<Column>| {
+                    count.as_ref().map(|count| Resolver::row_count(context, clause, count)).transpose()
+                };
+                input.slice(context, count("OFFSET", offset)?, count("LIMIT", limit)?)
+            }
+        }
     }
 }
 
@@ -152,6 +238,8 @@ impl Body {
             Self::Select { from, filter, select } => {
                 return Self::input(context, from, filter.as_ref())?.evaluate(context, select, order);
             }
+            Self::From(from) => Self::input(context, from, None)?,
+            Self::Steps(body, steps) => Step::apply_all(steps, context, body.relation(context, &[])?)?,
             Self::Table(table) => table.relation(context)?,
             Self::Set(first, rest) => Self::set_operations(context, first, rest)?,
         };
@@ -183,27 +271,40 @@ impl Body {
 impl JoinedTables {
     /// `earlier` holds the tables before the comma. As in Spark, a comma is a join like any other.
     fn relation(&self, context: &Context, earlier: Option<Relation>) -> Result<Relation> {
-        let mut result = self.first.relation(context)?;
-        if let Some(earlier) = earlier {
-            result = earlier.join_in(context, &result, JoinType::Cross, &JoinOn::None)?;
-        }
-        for step in &self.steps {
-            result = match step {
-                Step::Join(table, join_type, on) => {
-                    result.join_in(context, &table.relation(context)?, *join_type, on)?
-                }
-                Step::LateralView { generator, outer, alias } => {
-                    result.lateral_view(context, generator, *outer, alias)?
-                }
-            };
-        }
-        Ok(result)
+        let first = match earlier {
+            Some(earlier) => self.first.joined_to(context, &earlier, JoinType::Cross, &JoinOn::None)?,
+            None => self.first.relation(context)?,
+        };
+        Step::apply_all(&self.steps, context, first)
     }
 }
 
 impl Table {
     pub(crate) fn bare(source: Source) -> Self {
-        Self { source, watermark: None, alias: Alias::default(), position: None }
+        Self {
+            source,
+            is_lateral: false,
+            sample: None,
+            watermark: None,
+            alias: Alias::default(),
+            position: None,
+        }
+    }
+
+    fn joined_to(
+        &self,
+        context: &Context,
+        left: &Relation,
+        join_type: JoinType,
+        on: &JoinOn,
+    ) -> Result<Relation> {
+        if !self.is_lateral {
+            return left.join_in(context, &self.relation(context)?, join_type, on);
+        }
+        // Spark drops the rows for which a generator gives nothing, even in a left join, unless there is a condition.
+        let is_generator = matches!((&self.source, on), (Source::Function(_), JoinOn::None));
+        let join_type = if is_generator && join_type == JoinType::Left { JoinType::Inner } else { join_type };
+        left.join_lateral(context, |context| self.relation(context), join_type, on)
     }
 
     fn relation(&self, context: &Context) -> Result<Relation> {
@@ -214,6 +315,10 @@ impl Table {
 
     fn decorate(&self, context: &Context, source: Relation) -> Result<Relation> {
         let mut relation = source.renamed(context, &self.alias.columns)?;
+        if let Some(rows) = &self.sample {
+            relation =
+                relation.slice(context, None, Some(Resolver::row_count(context, "TABLESAMPLE", rows)?))?;
+        }
         let own_name = match &self.source {
             Source::Named { name, .. } => name.last(),
             _ => None,

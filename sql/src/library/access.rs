@@ -48,7 +48,7 @@ fn build_struct(names: Vec<String>, call: Call) -> Result<Typed> {
 }
 
 /// Structs of `data_type`, none of them null.
-pub(super) fn pack(data_type: &DataType, columns: Vec<ArrayRef>) -> Result<ArrayRef> {
+pub(crate) fn pack(data_type: &DataType, columns: Vec<ArrayRef>) -> Result<ArrayRef> {
     let fields = if let DataType::Struct(fields) = data_type { fields.clone() } else { Fields::empty() };
     Ok(Arc::new(StructArray::try_new(fields, columns, None)?))
 }

@@ -109,11 +109,12 @@ impl Parser<'_> {
         }
     }
 
-    fn over(&mut self, call: Column) -> Result<Column> {
-        if !self.eat("(") {
-            return Err(self.unsupported("a named window"));
-        }
+    pub(super) fn over(&mut self, call: Column) -> Result<Column> {
         let position = call.position();
+        if let Some(name) = self.window_name()? {
+            return Ok(Column::located(Kind::NamedWindow(name), vec![call], position));
+        }
+        self.expect("(")?;
         let mut children = vec![call];
         if self.eat("PARTITION BY") {
             children.extend(self.list(Self::expression)?);

@@ -51,6 +51,11 @@ pub(super) fn call_at(position: Position, name: &str, arguments: Vec<Column>) ->
     Column::located(Kind::call(name), arguments, Some(position))
 }
 
+pub(super) fn as_key(key: Column) -> Column {
+    let Kind::Literal(ScalarValue::Int32(Some(place))) = key.kind() else { return key };
+    Column::located(Kind::Ordinal(usize::try_from(*place).unwrap_or(0)), Vec::new(), key.position())
+}
+
 impl Parser<'_> {
     /// An expression and its alias, if it has one.
     pub(super) fn named_expression(&mut self) -> Result<Column> {
@@ -290,14 +295,7 @@ impl Parser<'_> {
 
     /// A key of `GROUP BY` or `ORDER BY`, where a bare integer is a place in the select list.
     pub(super) fn key(&mut self) -> Result<Column> {
-        let key = self.expression()?;
-        Ok(match key.kind() {
-            Kind::Literal(ScalarValue::Int32(Some(place))) => {
-                let place = usize::try_from(*place).unwrap_or(0);
-                Column::located(Kind::Ordinal(place), Vec::new(), key.position())
-            }
-            _ => key,
-        })
+        self.expression().map(as_key)
     }
 
     /// The `ASC`, `DESC` and `NULLS` after a sort key.

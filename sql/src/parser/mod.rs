@@ -5,11 +5,15 @@
 
 mod call;
 mod expression;
+mod grouping;
 mod literal;
+mod pipe;
+mod pivot;
 mod query;
 mod statement;
 mod table;
 mod tokens;
+mod windows;
 
 use std::fmt;
 
@@ -101,12 +105,14 @@ struct Parser<'a> {
     nesting: usize,
     /// The depth of the deepest expression so far in the current query.
     deepest: usize,
+    /// The names of the tables read so far, by which a view is known to read itself.
+    tables: Vec<String>,
 }
 
 impl<'a> Parser<'a> {
     fn new(sql: &'a str) -> Result<Self> {
         let (tokens, end) = tokens::tokenize(sql)?;
-        Ok(Self { sql, tokens, end, next: 0, nesting: 0, deepest: 0 })
+        Ok(Self { sql, tokens, end, next: 0, nesting: 0, deepest: 0, tables: Vec::new() })
     }
 
     fn peek_at(&self, ahead: usize) -> Token<'a> {

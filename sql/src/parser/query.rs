@@ -3,12 +3,14 @@
 use super::Parser;
 use crate::Result;
 use crate::column::Column;
-use crate::query::{Alias, Body, Query, QueryParts, Source, Table};
-use crate::relation::{Grouping, Select, SetOperator};
+use crate::limits::DEFAULT_RECURSION_LEVELS;
+use crate::query::{Body, Query, QueryParts, Source, Step, Table, View};
+use crate::relation::{Select, SetOperator};
+use crate::resolve::same_name;
 
 impl Parser<'_> {
     pub(super) fn sees_query(&self) -> bool {
-        self.sees_any(&["SELECT", "WITH", "VALUES", "TABLE", "("])
+        self.sees_any(&["SELECT", "WITH", "VALUES", "TABLE", "FROM", "("])
     }
 
     pub(super) fn query(&mut self) -> Result<Query> {
@@ -19,31 +21,70 @@ impl Parser<'_> {
     }
 
     fn query_parts(&mut self) -> Result<Query> {
-        self.refuse(&["WITH RECURSIVE"])?;
-        let views = if self.eat("WITH") { self.list(Self::named_query)? } else { Vec::new() };
-        let body = self.set_operations(false)?;
-        let order = if self.eat("ORDER BY") {
-            self.refuse(&["ALL"])?;
-            self.list(|parser| parser.key().map(|key| parser.direction(key)))?
-        } else {
-            Vec::new()
+        let views = match self.eat_any(&["WITH RECURSIVE", "WITH"]) {
+            Some(keyword) => self.list(|parser| parser.view(keyword != "WITH"))?,
+            None => Vec::new(),
         };
-        self.refuse(&["SORT BY", "CLUSTER BY", "DISTRIBUTE BY", "WINDOW"])?;
+        let body = self.set_operations(false)?;
+        let (mut body, order) = self.arrangement(body)?;
+        let windows = self.windows()?;
+        if let Body::Select { select, .. } = &mut body {
+            windows.apply(select);
+        }
+        let mut steps =
+            Vec::from_iter(self.sees_any(&["LIMIT", "OFFSET"]).then(|| self.slice()).transpose()?);
+        steps.extend(self.pipe()?);
+        Ok(Query::new(QueryParts { views, body, order, steps, expression_depth: self.deepest }))
+    }
+
+    /// The clauses that sort and partition `body`. The result is one partition, so `SORT BY` orders all of it.
+    fn arrangement(&mut self, mut body: Body) -> Result<(Body, Vec<Column>)> {
+        let mut order = if self.eat("ORDER BY") { self.sort_keys()? } else { Vec::new() };
+        if self.eat("DISTRIBUTE BY") {
+            let distribution = self.list(Self::expression)?;
+            if let Body::Select { select, .. } = &mut body {
+                select.distribution = distribution;
+            } else {
+                let step = Step::Select(Box::new(Select { distribution, ..Select::all() }), Vec::new());
+                body = Body::Steps(Box::new(body), vec![step]);
+            }
+        } else if order.is_empty() && self.eat("CLUSTER BY") {
+            order = self.list(Self::expression)?;
+        }
+        if order.is_empty() && self.eat("SORT BY") {
+            order = self.sort_keys()?;
+        }
+        Ok((body, order))
+    }
+
+    pub(super) fn sort_keys(&mut self) -> Result<Vec<Column>> {
+        self.refuse(&["ALL"])?;
+        self.list(|parser| parser.key().map(|key| parser.direction(key)))
+    }
+
+    pub(super) fn slice(&mut self) -> Result<Step> {
         let limit = if self.eat("LIMIT ALL") { None } else { self.clause("LIMIT")? };
-        let offset = self.clause("OFFSET")?;
-        Ok(Query::new(QueryParts { views, body, order, limit, offset, expression_depth: self.deepest }))
+        Ok(Step::Slice { limit, offset: self.clause("OFFSET")? })
     }
 
     fn clause(&mut self, keyword: &str) -> Result<Option<Column>> {
         if self.eat(keyword) { self.expression().map(Some) } else { Ok(None) }
     }
 
-    fn named_query(&mut self) -> Result<(Alias, Query)> {
-        let name = Some(self.identifier()?);
+    fn view(&mut self, may_recurse: bool) -> Result<View> {
+        let name = self.identifier()?;
         let has_columns = self.sees("(") && !self.sees_any(&["( SELECT", "( WITH", "( VALUES"]);
         let columns = if has_columns { self.identifiers()? } else { Vec::new() };
+        let mut levels = DEFAULT_RECURSION_LEVELS;
+        if self.eat("MAX RECURSION LEVEL") {
+            levels = self.peek().text.parse().map_err(|_| self.expected("a number of levels"))?;
+            self.advance();
+        }
         self.eat("AS");
-        Ok((Alias { name, columns }, self.bracketed(Self::query)?))
+        let earlier = self.tables.len();
+        let query = self.bracketed(Self::query)?;
+        let recurses = may_recurse && self.tables[earlier..].iter().any(|table| same_name(table, &name));
+        Ok(View { name, columns, query, max_levels: recurses.then_some(levels) })
     }
 
     /// A chain of `UNION` and `EXCEPT`, or of `INTERSECT`, which binds tighter.
@@ -53,21 +94,25 @@ impl Parser<'_> {
         let keywords: &[&str] = if intersections { &["INTERSECT"] } else { &["UNION", "EXCEPT", "MINUS"] };
         let first = operand(self)?;
         let mut rest = Vec::new();
-        while let Some(keyword) = self.eat_any(keywords) {
-            let all = self.eat_any(&["ALL", "DISTINCT"]) == Some("ALL");
-            let operator = match (keyword, all) {
-                ("UNION", true) => SetOperator::UnionAll,
-                ("UNION", false) => SetOperator::Union,
-                (_, true) => return Err(self.unsupported(&format!("{keyword} ALL"))),
-                ("INTERSECT", _) => SetOperator::Intersect,
-                _ => SetOperator::Except,
-            };
+        while let Some(operator) = self.set_operator(keywords) {
             rest.push((operator, operand(self)?));
         }
         Ok(if rest.is_empty() { first } else { Body::Set(Box::new(first), rest) })
     }
 
-    fn body(&mut self) -> Result<Body> {
+    pub(super) fn set_operator(&mut self, keywords: &[&str]) -> Option<SetOperator> {
+        let keyword = self.eat_any(keywords)?;
+        Some(match (keyword, self.eat_any(&["ALL", "DISTINCT"]) == Some("ALL")) {
+            ("UNION", true) => SetOperator::UnionAll,
+            ("UNION", false) => SetOperator::Union,
+            ("INTERSECT", true) => SetOperator::IntersectAll,
+            ("INTERSECT", false) => SetOperator::Intersect,
+            (_, true) => SetOperator::ExceptAll,
+            (_, false) => SetOperator::Except,
+        })
+    }
+
+    pub(super) fn body(&mut self) -> Result<Body> {
         if self.sees("(") {
             let source = Source::Query(self.bracketed(Self::query)?);
             Ok(Body::Table(Box::new(Table::bare(source))))
@@ -75,36 +120,35 @@ impl Parser<'_> {
             Ok(Body::Table(self.table()?))
         } else if self.eat("SELECT") {
             self.select()
+        } else if self.eat("FROM") {
+            let from = self.list(Self::joined_tables)?;
+            if self.sees("SELECT") {
+                return Err(self.unsupported("FROM before SELECT, without `|>` between them,"));
+            }
+            Ok(Body::From(from))
         } else {
             Err(self.expected("SELECT"))
         }
     }
 
-    fn select(&mut self) -> Result<Body> {
+    pub(super) fn select_list(&mut self) -> Result<Box<Select>> {
         let mut select = Box::<Select>::default();
         select.distinct = self.eat_any(&["DISTINCT", "ALL"]) == Some("DISTINCT");
         select.items = self.list(Self::named_expression)?;
+        Ok(select)
+    }
+
+    fn select(&mut self) -> Result<Body> {
+        let mut select = self.select_list()?;
         let from = if self.eat("FROM") { self.list(Self::joined_tables)? } else { Vec::new() };
         let filter = self.clause("WHERE")?;
         if self.eat("GROUP BY") {
             select.grouping = Some(self.grouping()?);
         }
         select.having = self.clause("HAVING")?;
+        let windows = self.windows()?;
         select.qualify = self.clause("QUALIFY")?;
+        windows.apply(&mut select);
         Ok(Body::Select { from, filter, select })
-    }
-
-    fn grouping(&mut self) -> Result<Grouping> {
-        if self.eat("ALL") {
-            return Ok(Grouping::All);
-        }
-        let keys = self.list(|parser| {
-            if parser.sees_any(&["ROLLUP (", "CUBE (", "GROUPING SETS"]) {
-                return Err(parser.unsupported("grouping by ROLLUP, CUBE or GROUPING SETS"));
-            }
-            parser.key()
-        })?;
-        self.refuse(&["WITH ROLLUP", "WITH CUBE", "GROUPING SETS"])?;
-        Ok(Grouping::Keys(keys))
     }
 }

@@ -37,45 +37,45 @@ const AFTER_TABLE: &[&str] = &[
     "ON",
     "USING",
     "WATERMARK",
-];
-
-const UNSUPPORTED_AFTER_TABLE: &[&str] = &[
     "PIVOT",
     "UNPIVOT",
     "TABLESAMPLE",
-    "VERSION AS OF",
-    "TIMESTAMP AS OF",
-    "FOR VERSION",
-    "FOR TIMESTAMP",
-    "WITH",
 ];
+
+const UNSUPPORTED_AFTER_TABLE: &[&str] =
+    &["VERSION AS OF", "TIMESTAMP AS OF", "FOR VERSION", "FOR TIMESTAMP", "WITH"];
 
 impl Parser<'_> {
     pub(super) fn joined_tables(&mut self) -> Result<JoinedTables> {
         let first = self.table()?;
         let mut steps = Vec::new();
-        loop {
-            if self.eat("LATERAL VIEW") {
-                steps.push(self.lateral_view()?);
-                continue;
-            }
-            let natural = self.eat("NATURAL");
-            let Some(&(_, join_type)) = JOINS.iter().find(|(phrase, _)| self.eat(phrase)) else {
-                self.refuse(UNSUPPORTED_AFTER_TABLE)?;
-                return if natural { Err(self.expected("JOIN")) } else { Ok(JoinedTables { first, steps }) };
-            };
-            let table = self.table()?;
-            let on = if natural {
-                JoinOn::Natural
-            } else if self.eat("ON") {
-                JoinOn::Condition(self.expression()?)
-            } else if self.eat("USING") {
-                JoinOn::Using(self.identifiers()?)
-            } else {
-                JoinOn::None
-            };
-            steps.push(Step::Join(table, join_type, on));
+        while let Some(more) = self.table_steps()? {
+            steps.extend(more);
         }
+        self.refuse(UNSUPPORTED_AFTER_TABLE)?;
+        Ok(JoinedTables { first, steps })
+    }
+
+    /// A join, a lateral view, `PIVOT` or `UNPIVOT`, if one comes next.
+    pub(super) fn table_steps(&mut self) -> Result<Option<Vec<Step>>> {
+        if self.eat("LATERAL VIEW") {
+            return Ok(Some(vec![self.lateral_view()?]));
+        }
+        let natural = self.eat("NATURAL");
+        let Some(&(_, join_type)) = JOINS.iter().find(|(phrase, _)| self.eat(phrase)) else {
+            return if natural { Err(self.expected("JOIN")) } else { self.reshaping() };
+        };
+        let table = self.table()?;
+        let on = if natural {
+            JoinOn::Natural
+        } else if self.eat("ON") {
+            JoinOn::Condition(self.expression()?)
+        } else if self.eat("USING") {
+            JoinOn::Using(self.identifiers()?)
+        } else {
+            JoinOn::None
+        };
+        Ok(Some(vec![Step::Join(table, join_type, on)]))
     }
 
     fn lateral_view(&mut self) -> Result<Step> {
@@ -89,26 +89,49 @@ impl Parser<'_> {
 
     pub(super) fn table(&mut self) -> Result<Box<Table>> {
         let position = Some(self.peek().position);
-        self.refuse(&["LATERAL"])?;
+        let is_lateral = self.eat("LATERAL");
         let source = self.source()?;
+        if let Source::Named { name, .. } = &source {
+            self.tables.push(name.join("."));
+        }
         self.refuse(UNSUPPORTED_AFTER_TABLE)?;
+        let sample = self.sample()?;
         let mut watermark = None;
         if self.eat("WATERMARK") {
             let time = self.named_expression()?;
             self.expect("DELAY OF")?;
             watermark = Some((time, self.interval()?.0));
         }
-        let mut alias = Alias::default();
-        if self.eat("AS") || self.sees_alias() {
-            alias.name = Some(self.identifier()?);
-            if self.sees("(") {
-                alias.columns = self.identifiers()?;
-            }
-        }
+        let name = self.bare_alias()?;
+        let columns = if name.is_some() && self.sees("(") { self.identifiers()? } else { Vec::new() };
         if self.sees("WATERMARK") {
             return Err(self.expected("WATERMARK to come before the table's alias"));
         }
-        Ok(Box::new(Table { source, watermark, alias, position }))
+        Ok(Box::new(Table {
+            source,
+            is_lateral,
+            sample,
+            watermark,
+            alias: Alias { name, columns },
+            position,
+        }))
+    }
+
+    /// The number of rows in `TABLESAMPLE`, if that comes next.
+    pub(super) fn sample(&mut self) -> Result<Option<Column>> {
+        if !self.eat("TABLESAMPLE (") {
+            return Ok(None);
+        }
+        let rows = self.expression()?;
+        if !self.eat("ROWS )") || self.sees("REPEATABLE (") {
+            return Err(self.unsupported("TABLESAMPLE other than (n ROWS)"));
+        }
+        Ok(Some(rows))
+    }
+
+    /// `[AS] name`, if that comes next.
+    pub(super) fn bare_alias(&mut self) -> Result<Option<String>> {
+        (self.eat("AS") || self.sees_alias()).then(|| self.identifier()).transpose()
     }
 
     fn sees_alias(&self) -> bool {
@@ -167,7 +190,7 @@ impl Parser<'_> {
     }
 
     /// A row of `VALUES`. Brackets make a struct, whose fields are the columns.
-    fn row(&mut self) -> Result<Vec<Column>> {
+    pub(super) fn row(&mut self) -> Result<Vec<Column>> {
         let row = self.expression()?;
         Ok(match row.kind() {
             Kind::Call { name, .. } if name == "struct" => row.children().to_vec(),

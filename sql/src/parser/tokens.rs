@@ -73,6 +73,10 @@ impl Dialect for SparkTokens {
         true
     }
 
+    fn supports_pipe_operator(&self) -> bool {
+        true
+    }
+
     /// Keeps `7S`, `2.5F` and `1st_place` in one piece.
     fn supports_numeric_prefix(&self) -> bool {
         true

@@ -131,30 +131,39 @@ impl Relation {
         join_type: JoinType,
         condition: Option<Expr>,
     ) -> Result<LogicalPlan> {
-        condition.iter().try_for_each(|condition| check_placement(condition, false))?;
-        let join_type = match join_type {
-            JoinType::Inner | JoinType::Cross => df::JoinType::Inner,
-            JoinType::Left => df::JoinType::Left,
-            JoinType::Right => df::JoinType::Right,
-            JoinType::Full => df::JoinType::Full,
-            JoinType::LeftSemi => df::JoinType::LeftSemi,
-            JoinType::LeftAnti => df::JoinType::LeftAnti,
-        };
-        // DataFusion takes a join with no condition for a cross join, whatever its type.
-        let condition = condition.or_else(|| (join_type != df::JoinType::Inner).then(|| df::lit(true)));
-        let (left, right) = (Arc::new(self.0.full_plan.clone()), Arc::new(right.0.full_plan.clone()));
-        let (constraint, nulls) = (JoinConstraint::On, NullEquality::NullEqualsNothing);
-        Ok(LogicalPlan::Join(Join::try_new(
-            left,
-            right,
-            Vec::new(),
-            condition,
-            join_type,
-            constraint,
-            nulls,
-            false,
-        )?))
+        join_plans(self.0.full_plan.clone(), right.0.full_plan.clone(), join_type, condition)
     }
+}
+
+pub(super) fn join_plans(
+    left: LogicalPlan,
+    right: LogicalPlan,
+    join_type: JoinType,
+    condition: Option<Expr>,
+) -> Result<LogicalPlan> {
+    condition.iter().try_for_each(|condition| check_placement(condition, false))?;
+    let join_type = match join_type {
+        JoinType::Inner | JoinType::Cross => df::JoinType::Inner,
+        JoinType::Left => df::JoinType::Left,
+        JoinType::Right => df::JoinType::Right,
+        JoinType::Full => df::JoinType::Full,
+        JoinType::LeftSemi => df::JoinType::LeftSemi,
+        JoinType::LeftAnti => df::JoinType::LeftAnti,
+    };
+    // DataFusion takes a join with no condition for a cross join, whatever its type.
+    let condition = condition.or_else(|| (join_type != df::JoinType::Inner).then(|| df::lit(true)));
+    let (left, right) = (Arc::new(left), Arc::new(right));
+    let (constraint, nulls) = (JoinConstraint::On, NullEquality::NullEqualsNothing);
+    Ok(LogicalPlan::Join(Join::try_new(
+        left,
+        right,
+        Vec::new(),
+        condition,
+        join_type,
+        constraint,
+        nulls,
+        false,
+    )?))
 }
 
 fn keeps_only_left(join_type: JoinType) -> bool {

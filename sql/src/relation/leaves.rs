@@ -32,7 +32,7 @@ impl Relation {
         Self::new(&self.context(), self.0.full_plan.clone(), attributes, self.0.streaming)
     }
 
-    fn scan_in(
+    pub(super) fn scan_in(
         context: &Context,
         name: &str,
         table: Arc<dyn TableProvider>,

@@ -6,9 +6,15 @@
 //! 2. A new field's id is above every id below it in the plan, so a name is never reused on the way
 //!    from a table to the result. The second input of a join or a union is renumbered to keep this so.
 
+mod correlated;
 mod deduplicate;
+mod grouping_sets;
 mod join;
+mod lateral;
 mod leaves;
+mod membership;
+mod pivot;
+mod recursive;
 mod select;
 mod sessions;
 mod set;
@@ -18,9 +24,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::logical_expr::{Expr, Extension, Filter, Limit, LogicalPlan, Projection, lit};
+use datafusion::logical_expr::{Expr, Extension, Limit, LogicalPlan, Projection, lit};
 
 pub use join::{JoinOn, JoinType};
+pub(crate) use pivot::{Pivot, Unpivot};
 pub(crate) use select::{Grouping, Select};
 pub(crate) use set::SetOperator;
 
@@ -28,7 +35,9 @@ use crate::column::{Column, Kind};
 use crate::functions::col;
 use crate::interval::Interval;
 use crate::plan::{WatermarkNode, spark_name};
-use crate::resolve::{Attribute, Clause, Context, Resolver, Typed, check_placement, extents, same_name};
+use crate::resolve::{
+    Attribute, Clause, Context, Resolver, Typed, check_placement, extents, find_column, same_name,
+};
 use crate::{Dialect, Error, Result, limits, types};
 
 /// A resolved query: a typed DataFusion plan, and the names by which the user knows its columns.
@@ -164,7 +173,7 @@ impl Relation {
 
     /// Each visible column's name, and a reference to it that works even if the name repeats.
     fn columns(&self) -> impl Iterator<Item = (&str, Column)> {
-        self.visible().enumerate().map(|(index, it)| (it.name.as_str(), Column::leaf(Kind::Index(index))))
+        self.visible().enumerate().map(|(index, it)| (it.name.as_str(), column_at(index)))
     }
 
     /// The same columns from another plan.
@@ -178,6 +187,12 @@ impl Relation {
             self.columns().map(|(other, old)| if same_name(other, name) { column.clone() } else { old });
         let items = kept.chain((!replaces).then(|| column.clone())).collect();
         self.evaluate(context, &Select { items, ..Select::default() }, &[])
+    }
+
+    /// Replaces the values of a column that exists.
+    pub(crate) fn assign(&self, context: &Context, name: &str, value: &Column) -> Result<Self> {
+        find_column(&self.0.attributes, name)?;
+        self.with_column_in(context, name, value.clone().alias(name))
     }
 
     pub(crate) fn filter_in(&self, context: &Context, condition: &Column) -> Result<Self> {
@@ -334,6 +349,11 @@ impl<'a> Outputs<'a> {
     }
 }
 
+/// The visible column at `index`.
+fn column_at(index: usize) -> Column {
+    Column::leaf(Kind::Index(index))
+}
+
 /// All the fields of a plan, as expressions.
 fn fields_of(plan: &LogicalPlan) -> Vec<Expr> {
     plan.schema().columns().into_iter().map(Expr::Column).collect()
@@ -348,6 +368,9 @@ fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
 }
 
 fn filter(input: LogicalPlan, condition: Expr) -> Result<LogicalPlan> {
-    check_placement(&condition, true)?;
-    Ok(LogicalPlan::Filter(Filter::try_new(condition, Arc::new(input))?))
+    let condition = match check_placement(&condition, true) {
+        Ok(()) => condition,
+        Err(_) => membership::in_as_exists(condition, input.schema())?,
+    };
+    correlated::keep(input, condition)
 }

@@ -12,6 +12,8 @@ use datafusion::logical_expr::{
     Aggregate, Expr, Extension, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr, Window,
 };
 
+use super::grouping_sets::{aggregate_sets, repeat_for_sets};
+use super::membership::join_tests;
 use super::sessions::{assign_sessions, merge_sessions};
 use super::{Outputs, Relation, fields_of, filter, project};
 use crate::column::{Column, Kind};
@@ -19,23 +21,28 @@ use crate::functions::col;
 use crate::plan::{WindowNode, spark_name};
 use crate::query::Alias;
 use crate::resolve::{
-    Attribute, Clause, Computed, Context, Found, Generator, Resolved, Resolver, TimeWindow, Typed, same_name,
+    Attribute, Clause, Computed, Context, Found, Generator, GroupingSets, Resolved, Resolver, TimeWindow,
+    Typed, same_name,
 };
 use crate::{Error, Result};
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub(crate) struct Select {
     pub(crate) items: Vec<Column>,
     pub(crate) grouping: Option<Grouping>,
     pub(crate) having: Option<Column>,
     pub(crate) qualify: Option<Column>,
     pub(crate) distinct: bool,
+    /// The keys of `DISTRIBUTE BY`, which are checked and change nothing.
+    pub(crate) distribution: Vec<Column>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Grouping {
     /// `GROUP BY` and its keys, which may be aliases or places in the select list.
     Keys(Vec<Column>),
+    /// The same with `ROLLUP`, `CUBE` or `GROUPING SETS`. Each set has places in `keys`.
+    Sets { keys: Vec<Column>, sets: Vec<Vec<usize>> },
     /// `GROUP BY ALL`: each item that holds no aggregate.
     All,
     /// The keys of a DataFrame's `group_by`, which are also its first columns.
@@ -71,6 +78,7 @@ impl Select {
 struct Clauses {
     /// `None` if the rows are not aggregated.
     keys: Option<Vec<Resolved>>,
+    sets: Option<GroupingSets>,
     outputs: Vec<Resolved>,
     having: Option<Expr>,
     qualify: Option<Expr>,
@@ -81,7 +89,7 @@ struct Clauses {
 impl Clauses {
     fn resolve(mut resolver: Resolver, select: &Select, order: &[Column]) -> Result<Box<Self>> {
         match &select.grouping {
-            Some(Grouping::Keys(keys)) => {
+            Some(Grouping::Keys(keys) | Grouping::Sets { keys, .. }) => {
                 for key in keys {
                     let key = resolver.resolve(select.target(key, &resolver)?)?;
                     resolver.keys.push(key);
@@ -95,6 +103,9 @@ impl Clauses {
                 resolver.outputs = resolver.keys.clone();
             }
             Some(Grouping::All) | None => {}
+        }
+        if let Some(Grouping::Sets { sets, .. }) = &select.grouping {
+            resolver.group_by_sets(sets)?;
         }
         resolver.clause = Clause::Select;
         for item in &select.items {
@@ -128,11 +139,12 @@ impl Clauses {
             select.grouping.is_some() || having.is_some() || !resolver.found.aggregates.is_empty();
         resolver.clause = Clause::OrderBy;
         let order = order.iter().map(|key| Ok(resolver.sort_key(key)?.0)).collect::<Result<_>>()?;
+        select.distribution.iter().try_for_each(|key| resolver.resolve(key).map(drop))?;
         if !is_grouped && !resolver.found.aggregates.is_empty() {
             return Err(Error::analysis("ORDER BY can use an aggregate only if the query aggregates"));
         }
-        let Resolver { keys, outputs, found, .. } = resolver;
-        Ok(Box::new(Self { keys: is_grouped.then_some(keys), outputs, having, qualify, order, found }))
+        let Resolver { keys, sets, outputs, found, .. } = resolver;
+        Ok(Box::new(Self { keys: is_grouped.then_some(keys), sets, outputs, having, qualify, order, found }))
     }
 }
 
@@ -144,16 +156,25 @@ impl Relation {
     }
 
     fn stack(&self, context: &Context, clauses: Box<Clauses>, distinct: bool) -> Result<Self> {
-        let Clauses { keys, outputs, having, qualify, order, found } = *clauses;
+        let Clauses { keys, sets, outputs, having, qualify, order, found } = *clauses;
         let (input, streaming) = (self.0.full_plan.clone(), self.0.streaming);
         let mut plan = assign_sessions(input, &found, keys.as_deref().unwrap_or_default())?;
+        // Below the window, which a stream's aggregate works out itself if nothing comes between them.
+        if let Some(sets) = &sets {
+            plan = repeat_for_sets(plan, sets)?;
+        }
         if let Some(window) = found.time_window {
             plan = assign_windows(context, plan, window)?;
         }
         let mut above = Substitution::default();
         if let Some(keys) = keys {
-            let keys = keys.into_iter().map(|key| (key.label.meaning, key.value));
-            (plan, above) = aggregate(context, plan, keys, found.aggregates, streaming)?;
+            (plan, above) = match &sets {
+                Some(sets) => aggregate_sets(context, plan, keys, sets, found.aggregates, streaming)?,
+                None => {
+                    let keys = keys.into_iter().map(|key| (key.label.meaning, key.value));
+                    aggregate(context, plan, keys, found.aggregates, streaming)?
+                }
+            };
         }
         if let Some(condition) = having {
             plan = filter(plan, above.apply(condition)?)?;
@@ -173,7 +194,8 @@ impl Relation {
         for output in outputs {
             let (name, qualifier) = (output.output_name().to_owned(), output.qualifier);
             let expr = above.apply(output.value.expr)?;
-            projection.push(&name, qualifier, Typed { expr: expr.clone(), ..output.value })?;
+            let joined = join_tests(context, &mut plan, expr.clone(), streaming)?;
+            projection.push(&name, qualifier, Typed { expr: joined, ..output.value })?;
             selected
                 .pairs
                 .extend(projection.attributes.last().map(|attribute| (expr, attribute.value().expr)));
@@ -270,14 +292,14 @@ fn assign_windows(context: &Context, input: LogicalPlan, window: TimeWindow) -> 
     Ok(LogicalPlan::Extension(Extension { node }))
 }
 
-fn unnest(input: LogicalPlan, list: Expr, field: &str, outer: bool) -> Result<LogicalPlan> {
+pub(super) fn unnest(input: LogicalPlan, list: Expr, field: &str, outer: bool) -> Result<LogicalPlan> {
     let options = UnnestOptions::new().with_preserve_nulls(outer);
     let lists = LogicalPlanBuilder::from(extend(input, list, field)?);
     Ok(lists.unnest_column_with_options(FieldName::new_unqualified(field), options)?.build()?)
 }
 
 /// Groups by `keys`, each with its meaning. Also returns how to restate an expression over the result.
-fn aggregate(
+pub(super) fn aggregate(
     context: &Context,
     input: LogicalPlan,
     keys: impl Iterator<Item = (String, Typed)>,
@@ -313,8 +335,8 @@ fn aggregate(
 
 /// Replaces expressions by the columns that already hold their values.
 #[derive(Default)]
-struct Substitution {
-    pairs: Vec<(Expr, Expr)>,
+pub(super) struct Substitution {
+    pub(super) pairs: Vec<(Expr, Expr)>,
     /// Fields that must not be left over, because an aggregate has consumed them.
     ungrouped: HashSet<String>,
 }

@@ -6,8 +6,9 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{LogicalPlan, Operator, Union, binary_expr};
 
-use super::{JoinType, Relation, Select, project};
+use super::{JoinType, Relation, Select, column_at, project};
 use crate::column::{Column, Kind};
+use crate::functions::{call, col};
 use crate::resolve::{Attribute, Context, coerce, extents, find_column};
 use crate::{Error, Result, limits};
 
@@ -15,7 +16,9 @@ use crate::{Error, Result, limits};
 pub(crate) enum SetOperator {
     UnionAll,
     Union,
+    IntersectAll,
     Intersect,
+    ExceptAll,
     Except,
 }
 
@@ -44,13 +47,16 @@ impl Relation {
         operator: SetOperator,
         others: Vec<Self>,
     ) -> Result<Self> {
+        let by_membership = || {
+            others
+                .iter()
+                .try_fold(self.clone(), |left, right| left.keep_by_membership(context, operator, right))
+        };
         match operator {
             SetOperator::UnionAll => self.union_all(context, &others),
             SetOperator::Union => self.union_all(context, &others)?.distinct_in(context),
-            SetOperator::Intersect | SetOperator::Except => {
-                let step = |left: Self, right| left.keep_by_membership(context, operator, right);
-                others.iter().try_fold(self.clone(), step)?.distinct_in(context)
-            }
+            SetOperator::Intersect | SetOperator::Except => by_membership()?.distinct_in(context),
+            SetOperator::IntersectAll | SetOperator::ExceptAll => by_membership(),
         }
     }
 
@@ -65,7 +71,7 @@ impl Relation {
     }
 
     /// The type that each column has in common across `self` and `others`.
-    fn common_types(&self, others: &[Self]) -> Result<Vec<DataType>> {
+    pub(super) fn common_types(&self, others: &[Self]) -> Result<Vec<DataType>> {
         let mut types: Vec<DataType> = self.visible().map(|attribute| attribute.data_type.clone()).collect();
         for other in others {
             self.check_width(other)?;
@@ -103,7 +109,8 @@ impl Relation {
     }
 
     fn keep_by_membership(&self, context: &Context, operator: SetOperator, right: &Self) -> Result<Self> {
-        let intersect = operator == SetOperator::Intersect;
+        let intersect = matches!(operator, SetOperator::Intersect | SetOperator::IntersectAll);
+        let counts_copies = matches!(operator, SetOperator::IntersectAll | SetOperator::ExceptAll);
         if intersect && (self.0.streaming || right.0.streaming) {
             return Err(Error::analysis("INTERSECT cannot read a stream; use a join"));
         }
@@ -113,15 +120,32 @@ impl Relation {
                  watermarked streams, and keep the rows whose right side is null",
             ));
         }
+        if counts_copies && self.0.streaming {
+            return Err(Error::unsupported(
+                "EXCEPT ALL is not supported on a stream; use EXCEPT or an anti join",
+            ));
+        }
         let types = self.common_types(std::slice::from_ref(right))?;
         let convert = |side: &Self| {
-            side.map_columns(context, |at, it| it.cast(&types[at], context.zone())?.comparable())
+            let side =
+                side.map_columns(context, |at, it| it.cast(&types[at], context.zone())?.comparable())?;
+            if counts_copies { side.with_copies_numbered(context) } else { Ok(side) }
         };
         let (left, right) = (convert(self)?, convert(right)?);
         let equalities = (left.visible().zip(right.visible())).map(|(left, right)| {
             binary_expr(left.value().expr, Operator::IsNotDistinctFrom, right.value().expr)
         });
         let join_type = if intersect { JoinType::LeftSemi } else { JoinType::LeftAnti };
-        left.with_plan(context, left.join_plan(&right, join_type, conjunction(equalities))?)
+        let plan = left.join_plan(&right, join_type, conjunction(equalities))?;
+        Self::new(context, plan, left.visible().take(types.len()).cloned().collect(), self.0.streaming)
+    }
+
+    /// Adds a column that counts off equal rows, so that the nth copy on one side matches only the nth on the other.
+    fn with_copies_numbered(&self, context: &Context) -> Result<Self> {
+        let partition_keys = self.visible().count();
+        let keys = (0..partition_keys).chain([0]).map(column_at);
+        let children = std::iter::once(call("row_number", Vec::<Column>::new())).chain(keys).collect();
+        let number = Column::new(Kind::Over { partition_keys, frame: None }, children).alias("copy");
+        self.evaluate(context, &Select { items: vec![col("*"), number], ..Select::default() }, &[])
     }
 }

@@ -7,6 +7,8 @@
 mod calls;
 pub(crate) mod coerce;
 mod context;
+mod except;
+mod grouping;
 mod intervals;
 mod label;
 mod names;
@@ -19,6 +21,7 @@ use datafusion::logical_expr::{Expr, SortExpr};
 
 pub(crate) use calls::{Computed, Found, Generator, TimeWindow};
 pub(crate) use context::Context;
+pub(crate) use grouping::GroupingSets;
 pub(crate) use intervals::{IntervalFields, IntervalUnit};
 pub(crate) use label::{Label, Resolved};
 pub(crate) use names::{Attribute, extents, find_column, same_name, unknown_name};
@@ -67,6 +70,7 @@ pub(crate) struct Resolver<'a> {
     pub(crate) clause: Clause,
     /// The grouping keys resolved so far.
     pub(crate) keys: Vec<Resolved>,
+    pub(crate) sets: Option<GroupingSets>,
     /// The select list resolved so far.
     pub(crate) outputs: Vec<Resolved>,
     pub(crate) found: Found,
@@ -82,6 +86,7 @@ impl<'a> Resolver<'a> {
             extents: extents(attributes),
             clause,
             keys: Vec::new(),
+            sets: None,
             outputs: Vec::new(),
             found: Found::default(),
             variables: Vec::new(),
@@ -147,6 +152,9 @@ impl<'a> Resolver<'a> {
             (Kind::Name(parts), _) => self.name(parts),
             (Kind::Index(index), _) => self.index(*index),
             (Kind::Ordinal(place), _) => self.ordinal(*place),
+            (Kind::Call { name, .. }, keys) if name == "grouping" || name == "grouping_id" => {
+                self.grouping(name, keys)
+            }
             (Kind::Call { .. } | Kind::Filter | Kind::Over { .. }, _) => self.call(column),
             (Kind::Subquery(kind, query), sought) => self.subquery(*kind, query, sought.first()),
             (Kind::Item, [base, key]) => self.item(base, key),
@@ -178,6 +186,7 @@ impl<'a> Resolver<'a> {
 
     fn wrapper(&mut self, kind: &Kind, child: &Column) -> Result<Resolved> {
         match kind {
+            Kind::NamedWindow(name) => Err(unknown_name("window", name, [])),
             Kind::Lambda(_) => Err(Error::analysis("a lambda stands only in a function that takes one")),
             Kind::Sort { .. } => Err(Error::analysis("asc() and desc() apply only to the keys of a sort")),
             _ => self.resolve(child).and_then(|inner| self.wrap(kind, inner)),

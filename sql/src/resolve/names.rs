@@ -12,7 +12,7 @@ use crate::functions::call;
 use crate::library::sessions::SESSION_WINDOW;
 use crate::limits::{Extent, Extents};
 use crate::plan::spark_name;
-use crate::types::{quote_name, type_ddl};
+use crate::types::quote_name;
 use crate::{Column, Error, Result, nearest};
 
 /// A column as the user sees it, and the field of the plan that holds it.
@@ -126,6 +126,11 @@ impl Resolver<'_> {
             {
                 return self.resolve(&call(name, Vec::<Column>::new()));
             }
+            if let [name] = parts
+                && same_name(name, "grouping__id")
+            {
+                return Ok(self.grouping("grouping_id", &[])?.named(name));
+            }
             let columns = self.attributes.iter().map(|attribute| attribute.name.as_str());
             let aliases = self.outputs.iter().filter_map(|output| output.name.as_deref());
             return Err(unknown_name("column", &parts.join("."), columns.chain(aliases)));
@@ -225,25 +230,12 @@ impl Resolver<'_> {
         let mut columns: Vec<Resolved> = of_table.map(|it| self.attribute(it, &it.name)).collect();
         if columns.is_empty() && !qualifier.is_empty() {
             let parent = self.name(qualifier)?;
-            let DataType::Struct(fields) = &parent.value.data_type else {
-                let data_type = type_ddl(&parent.value.data_type);
-                return Err(Error::analysis(format!(
-                    "`{}.*` needs a table or a struct, not {data_type}",
-                    parent.label
-                )));
-            };
-            let expanded = fields.iter().map(|field| parent.clone().field(field.name(), self.context.zone()));
-            columns = expanded.collect::<Result<_>>()?;
+            columns = self.fields(&parent)?;
         }
-        for path in except {
-            let [name] = path.as_slice() else {
-                return Err(Error::unsupported("EXCEPT with a dotted name is not supported"));
-            };
-            if !columns.iter().any(|column| same_name(column.output_name(), name)) {
-                return Err(unknown_name("column", name, columns.iter().map(Resolved::output_name)));
-            }
-            columns.retain(|column| !same_name(column.output_name(), name));
-        }
-        Ok(columns)
+        let paths = except.iter().map(|path| match (path.as_slice(), lookup(self.attributes, path)) {
+            ([table, rest @ ..], Ok(Some((_, 2)))) => (Some(table.as_str()), rest),
+            (whole, _) => (None, whole),
+        });
+        self.without(columns, &paths.collect_vec())
     }
 }
