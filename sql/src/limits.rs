@@ -30,6 +30,8 @@ pub(crate) const MAX_WRITTEN_KEYS: usize = 1_000;
 pub(crate) const MAX_PIVOT_COLUMNS: usize = 1_000;
 /// The levels of a recursive query that sets no limit of its own, as in Spark.
 pub(crate) const DEFAULT_RECURSION_LEVELS: i32 = 100;
+/// The rows of one such level.
+pub(crate) const MAX_ROWS_PER_LEVEL: i64 = 1_000_000;
 /// The steps of a plan, counting a view once for each use.
 const MAX_STEPS: usize = 5_000;
 
@@ -88,7 +90,9 @@ pub(crate) fn check_expression(expr: &Expr, columns: &Extents) -> Result<Extent>
         let levels = |depth| Extent { depth, terms: 1 };
         // The optimiser rebuilds conjunctions, and CASEs that yield true or false, as chains.
         let own = match expr {
-            Expr::Column(column) => columns.get(column.name()).copied().unwrap_or(Extent::LEAF),
+            Expr::Column(column) | Expr::OuterReferenceColumn(_, column) => {
+                columns.get(column.name()).copied().unwrap_or(Extent::LEAF)
+            }
             Expr::Case(case) => {
                 let is_verdict = |then: &Expr| matches!(then, Expr::Literal(ScalarValue::Boolean(_), _));
                 levels(1 + case.when_then_expr.iter().filter(|(_, then)| is_verdict(then)).count())

@@ -219,7 +219,7 @@ impl Parser<'_> {
             Ok(if items.len() == 1 { items.remove(0) } else { call_at(position, "struct", items) })
         } else if self.eat("CASE") {
             self.case(position)
-        } else if self.sees_any(&["EXISTS ( SELECT", "EXISTS ( WITH"]) {
+        } else if self.sees_any(&["EXISTS ( SELECT", "EXISTS ( WITH", "EXISTS ( FROM"]) {
             self.advance();
             self.subquery(SubqueryKind::Exists, Vec::new())
         } else if self.eat("*") {
@@ -285,7 +285,7 @@ impl Parser<'_> {
     }
 
     fn sees_subquery(&self) -> bool {
-        self.sees_any(&["( SELECT", "( WITH"])
+        self.sees_any(&["( SELECT", "( WITH", "( FROM"])
     }
 
     fn subquery(&mut self, kind: SubqueryKind, children: Vec<Column>) -> Result<Column> {

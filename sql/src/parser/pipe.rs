@@ -1,6 +1,7 @@
 //! The operators that follow `|>`.
 
 use super::Parser;
+use super::expression::as_key;
 use crate::Result;
 use crate::column::{Column, Kind};
 use crate::functions::col;
@@ -48,7 +49,7 @@ impl Parser<'_> {
             }
             "EXTEND" => select.items = [vec![col("*")], self.list(Self::named_expression)?].concat(),
             "DROP" => {
-                let except = self.list(Self::dotted_name)?;
+                let except = self.list(|parser| Ok(vec![parser.identifier()?]))?;
                 select.items = vec![Column::leaf(Kind::Star { qualifier: Vec::new(), except })];
             }
             _ => {
@@ -65,7 +66,7 @@ impl Parser<'_> {
     /// Here a number is a place among the input's columns.
     fn piped_key(&mut self) -> Result<Column> {
         self.refuse(&["ROLLUP (", "CUBE (", "GROUPING SETS"])?;
-        let key = super::expression::as_key(self.named_expression()?);
+        let key = as_key(self.named_expression()?);
         match key.kind() {
             Kind::Ordinal(0) => Err(self.expected("a column's number to be 1 or more")),
             Kind::Ordinal(place) => Ok(Column::located(Kind::Index(place - 1), Vec::new(), key.position())),

@@ -58,7 +58,6 @@ impl Parser<'_> {
     }
 
     pub(super) fn sort_keys(&mut self) -> Result<Vec<Column>> {
-        self.refuse(&["ALL"])?;
         self.list(|parser| parser.key().map(|key| parser.direction(key)))
     }
 
@@ -73,7 +72,7 @@ impl Parser<'_> {
 
     fn view(&mut self, may_recurse: bool) -> Result<View> {
         let name = self.identifier()?;
-        let has_columns = self.sees("(") && !self.sees_any(&["( SELECT", "( WITH", "( VALUES"]);
+        let has_columns = self.sees("(") && !self.sees_any(&["( SELECT", "( WITH", "( VALUES", "( FROM"]);
         let columns = if has_columns { self.identifiers()? } else { Vec::new() };
         let mut levels = DEFAULT_RECURSION_LEVELS;
         if self.eat("MAX RECURSION LEVEL") {

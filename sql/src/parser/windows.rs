@@ -57,6 +57,9 @@ impl Windows {
         {
             kind = definition.kind();
             children.extend(definition.children().iter().skip(1).cloned());
+        } else if children.iter().zip(column.children()).all(|(new, old)| new.is(old)) {
+            // A call of a random function is known by its node.
+            return column.clone();
         }
         Column::located(kind.clone(), children, column.position())
     }

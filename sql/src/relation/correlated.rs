@@ -5,15 +5,17 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
     Aggregate, Expr, ExprFunctionExt, ExprSchemable, Filter, Limit, LogicalPlan, LogicalPlanBuilder,
-    Operator, SortExpr, Union, Window, binary_expr, ident, lit,
+    Operator, SortExpr, Union, Window, binary_expr, ident, lit, when,
 };
 use itertools::Itertools;
 
+use super::aggregate::grouped;
 use super::join::join_plans;
 use super::select::extend;
 use super::{JoinType, fields_of, project};
@@ -114,11 +116,20 @@ impl<'a> OuterRows<'a> {
     }
 
     fn aggregate(&self, aggregate: &Aggregate) -> Result<LogicalPlan> {
-        let (input, calls) = (self.run(&aggregate.input)?, self.bind_all(&aggregate.aggr_expr)?);
-        if !aggregate.group_expr.is_empty() {
-            return grouped(input, [self.bind_all(&aggregate.group_expr)?, self.fields()].concat(), calls);
+        if aggregate.aggr_expr.iter().any(Expr::contains_outer) {
+            return Err(Error::analysis(
+                "an aggregate in a subquery cannot take an outer column as an argument",
+            ));
         }
-        // An outer row with no rows still has a result: that of the aggregate over nothing, such as a count of 0.
+        let (input, calls) = (self.run(&aggregate.input)?, aggregate.aggr_expr.clone());
+        if aggregate.group_expr.is_empty() {
+            return self.total(input, calls);
+        }
+        grouped(input, [self.bind_all(&aggregate.group_expr)?, self.fields()].concat(), calls)
+    }
+
+    /// An aggregate with no keys. An outer row that has no rows gets its result over nothing, such as a count of 0.
+    fn total(&self, input: LogicalPlan, calls: Vec<Expr>) -> Result<LogicalPlan> {
         let copies = self.fields().iter().map(|_| self.context.fresh_field("outer")).collect_vec();
         let keys = self.fields().into_iter().zip(&copies).map(|(field, copy)| field.alias(copy)).collect();
         let found = self.context.fresh_field("found");
@@ -126,11 +137,9 @@ impl<'a> OuterRows<'a> {
         let same = self.fields().into_iter().zip(&copies).map(|(field, copy)| is_same(field, ident(copy)));
         let joined = join_plans(self.plan.clone(), groups, JoinType::Left, conjunction(same))?;
         let (mut over_nothing, mut results) = (Vec::new(), self.fields());
-        for (call, field) in calls.into_iter().zip(aggregate.schema.fields()) {
-            let empty = self.context.fresh_field("empty");
-            let result = datafusion::logical_expr::when(ident(&found), ident(field.name()))
-                .otherwise(ident(&empty))?;
-            results.push(result.alias(field.name()));
+        for call in calls {
+            let (field, empty) = (call.qualified_name().1, self.context.fresh_field("empty"));
+            results.push(when(ident(&found), ident(&field)).otherwise(ident(&empty))?.alias(field));
             over_nothing.push(call.unalias().alias(empty));
         }
         let nothing = grouped(keep(input, lit(false))?, Vec::new(), over_nothing)?;
@@ -158,7 +167,7 @@ impl<'a> OuterRows<'a> {
             if order.is_empty() { row_number() } else { row_number().order_by(order.to_vec()).build()? };
         let numbered = self.window(input, &[number.alias(&place)])?;
         let skip = limit.skip.as_deref().cloned().unwrap_or(lit(0_i64));
-        let place = ident(place).cast_to(&arrow::datatypes::DataType::Int64, numbered.schema())? - skip;
+        let place = ident(place).cast_to(&DataType::Int64, numbered.schema())? - skip;
         let within = limit.fetch.as_deref().map(|fetch| place.clone().lt_eq(fetch.clone()));
         let kept = keep(numbered, within.into_iter().fold(place.gt(lit(0_i64)), Expr::and))?;
         let columns = |exprs: &[Expr]| Ok::<_, Error>([self.bind_all(exprs)?, self.fields()].concat());
@@ -199,7 +208,7 @@ fn check_repeatable(outer: &LogicalPlan) -> Result<()> {
         .exists(|step| Ok(matches!(step, LogicalPlan::Limit(_)) || step.expressions().iter().any(draws)))?
     {
         return Err(Error::unsupported(
-            "this correlated subquery is not supported over rows that come of LIMIT or a random function; use a join",
+            "this correlated subquery is not supported over rows that depend on LIMIT or a random function; use a join",
         ));
     }
     Ok(())
@@ -211,8 +220,4 @@ fn is_same(left: Expr, right: Expr) -> Expr {
 
 pub(super) fn keep(input: LogicalPlan, condition: Expr) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Filter(Filter::try_new(condition, Arc::new(input))?))
-}
-
-pub(super) fn grouped(input: LogicalPlan, keys: Vec<Expr>, calls: Vec<Expr>) -> Result<LogicalPlan> {
-    Ok(LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), keys, calls)?))
 }

@@ -1,14 +1,41 @@
-//! `LATERAL` joins, whose right side reads the columns of the left.
+//! `LATERAL VIEW` and `LATERAL` joins, whose right side reads the columns of the left.
 
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::utils::conjunction;
 
 use super::correlated::{OuterRows, is_correlated, is_row_by_row};
 use super::join::join_plans;
-use super::{JoinOn, JoinType, Relation, filter};
-use crate::resolve::{Clause, Context, Resolver};
-use crate::{Error, Result};
+use super::select::unnest;
+use super::{JoinOn, JoinType, Outputs, Relation, fields_of, filter, project};
+use crate::query::Alias;
+use crate::resolve::{Clause, Context, Generator, Resolver};
+use crate::{Column, Error, Result};
 
 impl Relation {
+    /// Repeats each row for every row that `generator` makes of it.
+    pub(crate) fn lateral_view(
+        &self,
+        context: &Context,
+        generator: &Column,
+        outer: bool,
+        alias: &Alias,
+    ) -> Result<Self> {
+        let mut resolver = Resolver::new(context, &self.0.attributes, Clause::Row("LATERAL VIEW"));
+        let columns = resolver.generate(generator, &alias.columns, outer)?;
+        let mut plan = self.0.full_plan.clone();
+        let mut exprs = fields_of(&plan);
+        for Generator { list, outer } in resolver.found.generators {
+            plan = unnest(plan, list.expr, &list.field, outer)?;
+        }
+        let mut generated = Outputs::over(context, &self.0.attributes);
+        for column in columns {
+            generated.push(column.output_name(), alias.name.clone(), column.value.clone())?;
+        }
+        exprs.extend(generated.exprs);
+        let attributes = self.0.attributes.iter().cloned().chain(generated.attributes).collect();
+        Self::new(context, project(plan, exprs)?, attributes, self.0.streaming)
+    }
+
     /// `right` resolves the right side, in a context that has this relation's columns as the outer ones.
     pub(crate) fn join_lateral(
         &self,
@@ -38,7 +65,7 @@ impl Relation {
             return Err(Error::unsupported(
                 "a LATERAL subquery that reads a stream is not supported; use a join",
             ));
-        } else if is_inner && is_row_by_row(inner) {
+        } else if (is_inner && is_row_by_row(inner)) || (condition.is_none() && only_computes(inner)) {
             condition.into_iter().try_fold(OuterRows::all(context, outer).run(inner)?, filter)?
         } else if self.0.streaming {
             return Err(Error::unsupported(
@@ -55,5 +82,14 @@ impl Relation {
             )?
         };
         Self::new(context, plan, both, self.0.streaming)
+    }
+}
+
+/// Whether `plan` is a generator or a `SELECT` with no `FROM`. With no condition, Spark puts it straight on the outer
+/// rows, so even a left join drops those for which a generator gives nothing.
+fn only_computes(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(_) | LogicalPlan::Unnest(_) => plan.inputs().into_iter().all(only_computes),
+        _ => matches!(plan, LogicalPlan::EmptyRelation(_)),
     }
 }

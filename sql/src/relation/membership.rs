@@ -5,28 +5,34 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Spans};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Subquery, ident, lit};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, ident, lit,
+};
 
-use super::JoinType;
-use super::correlated::{OuterRows, grouped, is_correlated, keep};
+use super::aggregate::grouped;
+use super::correlated::{OuterRows, is_correlated, keep};
 use super::join::join_plans;
 use super::select::extend;
-use super::{fields_of, project};
-use crate::resolve::Context;
-use crate::{Error, Result};
+use super::{JoinType, fields_of, project};
+use crate::resolve::{Context, check_placement};
+use crate::{Error, Result, limits};
 
-/// Restates each `IN` over `input` as an `EXISTS`. So, as in Spark, neither `IN` nor `NOT IN` is ever null.
+/// Restates each `IN` over `input` as an `EXISTS`.
+///
+/// As in Spark, it is then never null. Where it would be, it has the value that does not make the condition true.
 pub(super) fn in_as_exists(expr: Expr, input: &DFSchema) -> Result<Expr> {
-    let restated = expr.transform_down(|expr| {
-        Ok(match &expr {
-            Expr::InSubquery(test) => Transformed::yes(has_match(test, input, false)?),
-            Expr::Not(inner) if let Expr::InSubquery(test) = inner.as_ref() => {
-                Transformed::yes(!has_match(test, input, true)?)
-            }
-            _ => Transformed::no(expr),
-        })
-    });
-    Ok(restated?.data)
+    restate(expr, input, false)
+}
+
+fn restate(expr: Expr, input: &DFSchema, is_negated: bool) -> Result<Expr> {
+    let negates_children = match &expr {
+        Expr::InSubquery(test) if test.negated => return Ok(!has_match(test, input, !is_negated)?),
+        Expr::InSubquery(test) => return has_match(test, input, is_negated),
+        Expr::Not(_) => !is_negated,
+        Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. }) => is_negated,
+        _ => false,
+    };
+    Ok(expr.map_children(|child| Ok(Transformed::yes(restate(child, input, negates_children)?)))?.data)
 }
 
 fn has_match(test: &InSubquery, input: &DFSchema, null_matches: bool) -> Result<Expr> {
@@ -51,35 +57,43 @@ fn has_match(test: &InSubquery, input: &DFSchema, null_matches: bool) -> Result<
     Ok(Expr::Exists(Exists::new(subquery, false)))
 }
 
-/// Restates an item of a select list over columns, added to `plan`, that hold the results of its `IN` and `EXISTS`.
-pub(super) fn join_tests(
+/// Restates `items` over columns, added to `plan`, that hold the results of their `IN` and `EXISTS`.
+pub(super) fn join_tests<'a>(
     context: &Context,
     plan: &mut LogicalPlan,
-    item: Expr,
+    items: impl IntoIterator<Item = &'a mut Expr>,
     streaming: bool,
-) -> Result<Expr> {
-    let restated = in_as_exists(item, plan.schema())?.transform(|expr| {
+) -> Result<()> {
+    let input = plan.clone();
+    let mut join = |expr: Expr| {
         let Expr::Exists(test) = &expr else { return Ok(Transformed::no(expr)) };
         if streaming {
             let message = "on a stream, IN or EXISTS with a subquery is not supported in the select list; use a left join";
             return Err(Error::unsupported(message).into());
         }
         let found = context.fresh_field("found");
-        *plan = mark(context, plan, &test.subquery.subquery, &found)?;
-        crate::limits::check_plan(plan, context.deepest())?;
-        Ok(Transformed::yes(ident(found).is_not_null()))
-    });
-    Ok(restated?.data)
+        let (matched, condition) = matched_rows(context, &input, &test.subquery.subquery)?;
+        let joined =
+            join_plans(plan.clone(), extend(matched, lit(true), &found)?, JoinType::Left, condition)?;
+        *plan = project(joined, [fields_of(plan), vec![ident(&found)]].concat())?;
+        limits::check_plan(plan, context.deepest())?;
+        Ok(Transformed::yes(if test.negated { ident(found).is_null() } else { ident(found).is_not_null() }))
+    };
+    for item in items.into_iter().filter(|item| check_placement(item, false).is_err()) {
+        *item = in_as_exists(item.clone(), input.schema())?.transform(&mut join)?.data;
+    }
+    Ok(())
 }
 
-/// Adds `field` to `outer`, which is null in the rows for which `inner` has none.
-fn mark(context: &Context, outer: &LogicalPlan, inner: &LogicalPlan, field: &str) -> Result<LogicalPlan> {
-    let (matched, condition) = if is_correlated(inner) {
-        let rows = OuterRows::distinct(context, outer, inner)?;
-        (grouped(rows.run(inner)?, rows.fields(), Vec::new())?, rows.belongs())
-    } else {
-        (LogicalPlanBuilder::from(inner.clone()).limit(0, Some(1))?.build()?, None)
-    };
-    let joined = join_plans(outer.clone(), extend(matched, lit(true), field)?, JoinType::Left, condition)?;
-    project(joined, [fields_of(outer), vec![ident(field)]].concat())
+/// A plan and a join condition that give a row of `outer` one match if `inner` has rows for it, and otherwise none.
+fn matched_rows(
+    context: &Context,
+    outer: &LogicalPlan,
+    inner: &LogicalPlan,
+) -> Result<(LogicalPlan, Option<Expr>)> {
+    if !is_correlated(inner) {
+        return Ok((LogicalPlanBuilder::from(inner.clone()).limit(0, Some(1))?.build()?, None));
+    }
+    let rows = OuterRows::distinct(context, outer, inner)?;
+    Ok((grouped(rows.run(inner)?, rows.fields(), Vec::new())?, rows.belongs()))
 }

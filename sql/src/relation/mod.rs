@@ -6,9 +6,9 @@
 //! 2. A new field's id is above every id below it in the plan, so a name is never reused on the way
 //!    from a table to the result. The second input of a join or a union is renumbered to keep this so.
 
+mod aggregate;
 mod correlated;
 mod deduplicate;
-mod grouping_sets;
 mod join;
 mod lateral;
 mod leaves;
@@ -35,9 +35,7 @@ use crate::column::{Column, Kind};
 use crate::functions::col;
 use crate::interval::Interval;
 use crate::plan::{WatermarkNode, spark_name};
-use crate::resolve::{
-    Attribute, Clause, Context, Resolver, Typed, check_placement, extents, find_column, same_name,
-};
+use crate::resolve::{Attribute, Clause, Context, Resolver, Typed, check_placement, find_column, same_name};
 use crate::{Dialect, Error, Result, limits, types};
 
 /// A resolved query: a typed DataFusion plan, and the names by which the user knows its columns.
@@ -317,7 +315,7 @@ impl<'a> Outputs<'a> {
     fn over(context: &'a Context<'a>, input: &'a [Attribute]) -> Self {
         Self {
             context,
-            extents: extents(input),
+            extents: context.extents(input),
             fields: HashSet::new(),
             exprs: Vec::new(),
             attributes: Vec::new(),

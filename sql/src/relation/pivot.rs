@@ -41,7 +41,14 @@ impl Relation {
         let column = resolver.resolve(&pivot.column)?.value;
         let aggregates: Vec<Resolved> =
             pivot.aggregates.iter().map(|(it, _)| resolver.resolve(it)).try_collect()?;
-        if let Some(plain) = aggregates.iter().find(|it| it.value.expr.column_refs().is_empty()) {
+        let is_aggregated = |it: &&Resolved| {
+            let read = it.value.expr.column_refs();
+            !read.is_empty()
+                && read
+                    .iter()
+                    .all(|column| resolver.found.aggregates.iter().any(|it| it.field == column.name))
+        };
+        if let Some(plain) = aggregates.iter().find(|it| !is_aggregated(it)) {
             return Err(Error::analysis(format!("PIVOT needs an aggregate, not `{}`", plain.label)));
         }
         let keys =

@@ -9,7 +9,8 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 
 use super::{Relation, Select};
 use crate::column::{Column, Kind};
-use crate::functions::{call, col, lit, when};
+use crate::functions::{call, col, expr, lit, when};
+use crate::limits::MAX_ROWS_PER_LEVEL;
 use crate::resolve::Context;
 use crate::{Error, Result};
 
@@ -47,6 +48,8 @@ impl Relation {
         let items = select.items.iter().cloned().chain([next_level(name, max_levels)]).collect();
         let step =
             anchor.conformed(context, &input.evaluate(context, &Select { items, ..select.clone() }, &[])?)?;
+        let step =
+            step.evaluate(context, &Select { qualify: Some(within_row_limit(name)), ..Select::all() }, &[])?;
         if step.plan().exists(|node| Ok(matches!(node, LogicalPlan::RecursiveQuery(_))))? {
             return Err(Error::unsupported(
                 "a recursive query that reads another in its recursive part is not supported",
@@ -83,6 +86,15 @@ impl Relation {
         }
         step.map_columns(context, |at, value| value.cast(&types[at], context.zone()))
     }
+}
+
+/// A level is held in memory, and each may be a multiple of the last.
+fn within_row_limit(name: &str) -> Column {
+    let message = format!(
+        "a level of `{name}` is past the limit of {MAX_ROWS_PER_LEVEL} rows; look for a cycle in its data"
+    );
+    let so_far = expr("count(1) OVER (ROWS UNBOUNDED PRECEDING)");
+    when(so_far.gt(lit(MAX_ROWS_PER_LEVEL)), call("raise_error", [lit(message)])).is_null()
 }
 
 fn next_level(name: &str, max_levels: i32) -> Column {

@@ -3,26 +3,22 @@
 //! All its expressions are first resolved against the input. The plan is then stacked in Spark's
 //! order: time or session window, aggregate, `HAVING`, `OVER`, `QUALIFY`, generators, projection, `DISTINCT`, sort.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column as FieldName, UnnestOptions};
-use datafusion::logical_expr::{
-    Aggregate, Expr, Extension, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr, Window,
-};
+use datafusion::logical_expr::{Expr, Extension, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr, Window};
+use itertools::izip;
 
-use super::grouping_sets::{aggregate_sets, repeat_for_sets};
+use super::aggregate::{Substitution, aggregate, aggregate_sets, repeat_for_sets};
 use super::membership::join_tests;
-use super::sessions::{assign_sessions, merge_sessions};
+use super::sessions::assign_sessions;
 use super::{Outputs, Relation, fields_of, filter, project};
 use crate::column::{Column, Kind};
 use crate::functions::col;
 use crate::plan::{WindowNode, spark_name};
-use crate::query::Alias;
 use crate::resolve::{
     Attribute, Clause, Computed, Context, Found, Generator, GroupingSets, Resolved, Resolver, TimeWindow,
-    Typed, same_name,
+    Typed, check_placement, same_name,
 };
 use crate::{Error, Result};
 
@@ -138,7 +134,10 @@ impl Clauses {
         let is_grouped =
             select.grouping.is_some() || having.is_some() || !resolver.found.aggregates.is_empty();
         resolver.clause = Clause::OrderBy;
-        let order = order.iter().map(|key| Ok(resolver.sort_key(key)?.0)).collect::<Result<_>>()?;
+        let order = spell_out_all(order, &resolver)
+            .iter()
+            .map(|key| Ok(resolver.sort_key(key)?.0))
+            .collect::<Result<_>>()?;
         select.distribution.iter().try_for_each(|key| resolver.resolve(key).map(drop))?;
         if !is_grouped && !resolver.found.aggregates.is_empty() {
             return Err(Error::analysis("ORDER BY can use an aggregate only if the query aggregates"));
@@ -146,6 +145,21 @@ impl Clauses {
         let Resolver { keys, sets, outputs, found, .. } = resolver;
         Ok(Box::new(Self { keys: is_grouped.then_some(keys), sets, outputs, having, qualify, order, found }))
     }
+}
+
+/// `ORDER BY ALL` as a key for each item of the select list, unless a column has that name.
+fn spell_out_all(order: &[Column], resolver: &Resolver) -> Vec<Column> {
+    if let [key] = order
+        && let (Kind::Sort { .. }, [sorted]) = (key.kind(), key.children())
+        && let Kind::Name(name) = sorted.kind()
+        && same_name(&name.join("."), "all")
+        && !resolver.has_column(name)
+        && !resolver.outputs.iter().any(|output| same_name(output.output_name(), "all"))
+    {
+        let by_place = |place| Column::new(key.kind().clone(), vec![Column::leaf(Kind::Ordinal(place))]);
+        return (1..=resolver.outputs.len()).map(by_place).collect();
+    }
+    order.to_vec()
 }
 
 impl Relation {
@@ -156,7 +170,7 @@ impl Relation {
     }
 
     fn stack(&self, context: &Context, clauses: Box<Clauses>, distinct: bool) -> Result<Self> {
-        let Clauses { keys, sets, outputs, having, qualify, order, found } = *clauses;
+        let Clauses { keys, sets, outputs, having, qualify, order, mut found } = *clauses;
         let (input, streaming) = (self.0.full_plan.clone(), self.0.streaming);
         let mut plan = assign_sessions(input, &found, keys.as_deref().unwrap_or_default())?;
         // Below the window, which a stream's aggregate works out itself if nothing comes between them.
@@ -168,6 +182,8 @@ impl Relation {
         }
         let mut above = Substitution::default();
         if let Some(keys) = keys {
+            keys.iter().try_for_each(|key| check_placement(&key.value.expr, false))?;
+            join_tests(context, &mut plan, found.aggregates.iter_mut().map(|it| &mut it.expr), streaming)?;
             (plan, above) = match &sets {
                 Some(sets) => aggregate_sets(context, plan, keys, sets, found.aggregates, streaming)?,
                 None => {
@@ -191,10 +207,12 @@ impl Relation {
         }
         let mut projection = Outputs::over(context, &self.0.attributes);
         let mut selected = Substitution::default();
-        for output in outputs {
+        let written =
+            outputs.iter().map(|it| above.apply(it.value.expr.clone())).collect::<Result<Vec<_>>>()?;
+        let mut joined = written.clone();
+        join_tests(context, &mut plan, &mut joined, streaming)?;
+        for (output, expr, joined) in izip!(outputs, written, joined) {
             let (name, qualifier) = (output.output_name().to_owned(), output.qualifier);
-            let expr = above.apply(output.value.expr)?;
-            let joined = join_tests(context, &mut plan, expr.clone(), streaming)?;
             projection.push(&name, qualifier, Typed { expr: joined, ..output.value })?;
             selected
                 .pairs
@@ -205,30 +223,6 @@ impl Relation {
         let order = order.collect::<Result<_>>()?;
         let (plan, attributes) = finish(context, plan, projection, distinct, order, streaming)?;
         Self::new(context, plan, attributes, streaming)
-    }
-
-    /// Repeats each row for every row that `generator` makes of it.
-    pub(crate) fn lateral_view(
-        &self,
-        context: &Context,
-        generator: &Column,
-        outer: bool,
-        alias: &Alias,
-    ) -> Result<Self> {
-        let mut resolver = Resolver::new(context, &self.0.attributes, Clause::Row("LATERAL VIEW"));
-        let columns = resolver.generate(generator, &alias.columns, outer)?;
-        let mut plan = self.0.full_plan.clone();
-        let mut exprs = fields_of(&plan);
-        for Generator { list, outer } in resolver.found.generators {
-            plan = unnest(plan, list.expr, &list.field, outer)?;
-        }
-        let mut generated = Outputs::over(context, &self.0.attributes);
-        for column in columns {
-            generated.push(column.output_name(), alias.name.clone(), column.value.clone())?;
-        }
-        exprs.extend(generated.exprs);
-        let attributes = self.0.attributes.iter().cloned().chain(generated.attributes).collect();
-        Self::new(context, project(plan, exprs)?, attributes, self.0.streaming)
     }
 }
 
@@ -296,67 +290,4 @@ pub(super) fn unnest(input: LogicalPlan, list: Expr, field: &str, outer: bool) -
     let options = UnnestOptions::new().with_preserve_nulls(outer);
     let lists = LogicalPlanBuilder::from(extend(input, list, field)?);
     Ok(lists.unnest_column_with_options(FieldName::new_unqualified(field), options)?.build()?)
-}
-
-/// Groups by `keys`, each with its meaning. Also returns how to restate an expression over the result.
-pub(super) fn aggregate(
-    context: &Context,
-    input: LogicalPlan,
-    keys: impl Iterator<Item = (String, Typed)>,
-    aggregates: Vec<Computed>,
-    streaming: bool,
-) -> Result<(LogicalPlan, Substitution)> {
-    let mut keys = Vec::from_iter(keys);
-    let written = Vec::from_iter(keys.iter().map(|(_, key)| key.expr.clone()));
-    let input = if streaming { input } else { merge_sessions(context, input, &mut keys)? };
-    let mut above = Substitution::default();
-    let mut group_exprs = Vec::new();
-    for ((meaning, key), written) in keys.into_iter().zip(written) {
-        if above.pairs.iter().any(|(earlier, _)| *earlier == written) {
-            continue;
-        }
-        let key = key.comparable()?;
-        if matches!(&key.expr, Expr::Column(column) if spark_name(&column.name) == meaning) {
-            above.pairs.push((written, key.expr.clone()));
-            group_exprs.push(key.expr);
-        } else {
-            let field = context.fresh_field(&meaning);
-            above.pairs.push((written, Typed::column(&field, key.data_type).expr));
-            group_exprs.push(key.expr.alias(field));
-        }
-    }
-    if group_exprs.is_empty() && aggregates.is_empty() {
-        return Err(Error::unsupported("an aggregation with neither keys nor aggregates is not supported"));
-    }
-    above.ungrouped = input.schema().fields().iter().map(|field| field.name().clone()).collect();
-    let aggregate_exprs = aggregates.into_iter().map(|it| it.expr.alias(it.field)).collect();
-    Ok((LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), group_exprs, aggregate_exprs)?), above))
-}
-
-/// Replaces expressions by the columns that already hold their values.
-#[derive(Default)]
-pub(super) struct Substitution {
-    pub(super) pairs: Vec<(Expr, Expr)>,
-    /// Fields that must not be left over, because an aggregate has consumed them.
-    ungrouped: HashSet<String>,
-}
-
-impl Substitution {
-    fn apply(&self, expr: Expr) -> Result<Expr> {
-        let replaced = expr.transform_down(|expr| {
-            // Functions rely on their literal arguments staying literals.
-            let known = self.pairs.iter().find(|(old, _)| *old == expr && !matches!(old, Expr::Literal(..)));
-            match (known, &expr) {
-                (Some((_, column)), _) => Ok(Transformed::new(column.clone(), true, TreeNodeRecursion::Jump)),
-                (None, Expr::Column(column)) if self.ungrouped.contains(&column.name) => {
-                    let name = spark_name(&column.name);
-                    let hint = format!("add it to GROUP BY, or use an aggregate such as max({name})");
-                    Err(Error::analysis(format!("`{name}` is neither grouped by nor aggregated; {hint}"))
-                        .into())
-                }
-                _ => Ok(Transformed::no(expr)),
-            }
-        });
-        Ok(replaced?.data)
-    }
 }

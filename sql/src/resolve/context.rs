@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::Attribute;
+use super::{Attribute, extents};
 use crate::datetime::TimeZone;
+use crate::limits::Extents;
 use crate::parser::Position;
 use crate::{Dialect, Error, Relation, Tables};
 
@@ -34,6 +35,11 @@ impl<'a> Context<'a> {
 
     pub(crate) fn correlated_with(&self, outer: &'a [Attribute]) -> Self {
         Self { outer, ..self.clone() }
+    }
+
+    /// The extents of the columns that an expression over `attributes` can read.
+    pub(crate) fn extents(&self, attributes: &'a [Attribute]) -> Extents<'a> {
+        extents(self.outer).into_iter().chain(extents(attributes)).collect()
     }
 
     pub(crate) fn zone(&self) -> &'a TimeZone {

@@ -83,7 +83,7 @@ impl<'a> Resolver<'a> {
         Self {
             context,
             attributes,
-            extents: extents(attributes),
+            extents: context.extents(attributes),
             clause,
             keys: Vec::new(),
             sets: None,

@@ -7,7 +7,7 @@ use datafusion::common::Spans;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::utils::{split_binary, split_conjunction};
-use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Subquery, SubqueryAlias};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Projection, Subquery, SubqueryAlias};
 
 use super::{Context, Label, Resolved, Resolver, Typed, coerce};
 use crate::column::{Column, SubqueryKind};
@@ -28,7 +28,7 @@ pub(crate) fn check_placement(expr: &Expr, is_filter: bool) -> Result<()> {
     for alternative in terms.flat_map(|term| split_binary(term, Operator::Or)).flat_map(split_conjunction) {
         if !(is_filter && is_plain_in(alternative)) && alternative.exists(|expr| Ok(is_misplaced(expr)))? {
             return Err(Error::unsupported(
-                "IN or EXISTS with a subquery is not supported in this place; use it as a term of WHERE, or use a join",
+                "IN or EXISTS with a subquery is not supported in this place; use it in WHERE or the select list, or use a join",
             ));
         }
     }
@@ -96,6 +96,12 @@ impl Resolver<'_> {
             relation.map_columns(context, |_, value| value.cast(&common, context.zone())?.comparable())?;
         let value = sought.value.cast(&common, context.zone())?.comparable()?;
         let mut list = subquery(&relation);
+        if list.subquery.head_output_expr()?.is_none() {
+            // DataFusion finds the column only in some kinds of step, and VALUES is not one.
+            let schema = list.subquery.schema().clone();
+            list.subquery =
+                Arc::new(LogicalPlan::Projection(Projection::new_from_schema(list.subquery, schema)));
+        }
         if list.outer_ref_columns.is_empty() {
             // DataFusion's rewrite of IN under OR needs the column to have a qualifier.
             list.subquery =

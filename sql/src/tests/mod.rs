@@ -7,6 +7,7 @@ mod errors;
 mod function_page;
 mod limits;
 mod plans;
+mod query_forms;
 mod stateful;
 mod statements;
 

@@ -1,11 +1,17 @@
 //! A parsed query, and its translation into calls on [`Relation`].
 
+mod step;
+mod view;
+
 use std::sync::Arc;
+
+pub(crate) use step::Step;
+pub(crate) use view::View;
 
 use crate::column::{Column, Kind};
 use crate::interval::Interval;
 use crate::parser::Position;
-use crate::relation::{JoinOn, JoinType, Pivot, Relation, Select, SetOperator, Unpivot};
+use crate::relation::{JoinOn, JoinType, Relation, Select, SetOperator};
 use crate::resolve::{Clause, Context, Resolver, Typed};
 use crate::{Dialect, Error, Result};
 
@@ -52,16 +58,6 @@ pub(crate) struct QueryParts {
     pub(crate) expression_depth: usize,
 }
 
-/// A query that `WITH` names.
-#[derive(Debug)]
-pub(crate) struct View {
-    pub(crate) name: String,
-    pub(crate) columns: Vec<String>,
-    pub(crate) query: Query,
-    /// Set if it is recursive.
-    pub(crate) max_levels: Option<i32>,
-}
-
 #[derive(Debug)]
 pub(crate) enum Body {
     /// A `FROM` clause on its own.
@@ -81,30 +77,6 @@ pub(crate) enum Body {
 pub(crate) struct JoinedTables {
     pub(crate) first: Box<Table>,
     pub(crate) steps: Vec<Step>,
-}
-
-/// What is done to the rows so far, in `FROM` or in a pipe.
-#[derive(Debug)]
-pub(crate) enum Step {
-    Join(Box<Table>, JoinType, JoinOn),
-    LateralView {
-        generator: Column,
-        outer: bool,
-        alias: Alias,
-    },
-    Pivot(Pivot),
-    Unpivot(Unpivot),
-    Alias(String),
-    Filter(Column),
-    /// With its sort keys.
-    Select(Box<Select>, Vec<Column>),
-    /// A new value for the column of this name.
-    Assign(String, Column),
-    Combine(SetOperator, Body),
-    Slice {
-        limit: Option<Column>,
-        offset: Option<Column>,
-    },
 }
 
 #[derive(Debug)]
@@ -169,65 +141,6 @@ impl Query {
             context.views.push((view.name.clone(), relation));
         }
         Step::apply_all(steps, &context, body.relation(&context, order)?)
-    }
-}
-
-impl View {
-    fn relation(&self, context: &Context) -> Result<Relation> {
-        match self.max_levels {
-            Some(max_levels) => self.recursive(context, max_levels),
-            None => self.query.relation(context)?.renamed(context, &self.columns),
-        }
-    }
-
-    fn recursive(&self, context: &Context, max_levels: i32) -> Result<Relation> {
-        let Self { name, columns, query, .. } = self;
-        let QueryParts { views, body, order, steps, .. } = &*query.0;
-        let is_bare = views.is_empty() && order.is_empty() && steps.is_empty();
-        let Body::Set(first, rest) = body else {
-            return Err(Error::analysis(format!("`{name}` reads itself, so it must be a UNION ALL")));
-        };
-        match rest.as_slice() {
-            [(SetOperator::UnionAll, Body::Select { from, filter, select })] if is_bare => {
-                let anchor = first.relation(context, &[])?.renamed(context, columns)?;
-                anchor.recurse(context, name, max_levels, |it| Body::input(it, from, filter.as_ref()), select)
-            }
-            [.., (SetOperator::UnionAll, _)] => Err(Error::unsupported(
-                "recursion is supported only in the form `query UNION ALL SELECT ...`",
-            )),
-            _ => Err(Error::analysis(format!("`{name}` reads itself, so it must be a UNION ALL"))),
-        }
-    }
-}
-
-impl Step {
-    fn apply_all(steps: &[Self], context: &Context, input: Relation) -> Result<Relation> {
-        steps.iter().try_fold(input, |input, step| step.apply(context, &input))
-    }
-
-    fn apply(&self, context: &Context, input: &Relation) -> Result<Relation> {
-        match self {
-            Self::Join(table, join_type, on) => table.joined_to(context, input, *join_type, on),
-            Self::LateralView { generator, outer, alias } => {
-                input.lateral_view(context, generator, *outer, alias)
-            }
-            Self::Pivot(pivot) => input.pivot(context, pivot),
-            Self::Unpivot(unpivot) => input.unpivot(context, unpivot),
-            Self::Alias(name) => input.alias(name),
-            Self::Filter(condition) => input.filter_in(context, condition),
-            Self::Select(select, order) => input.evaluate(context, select, order),
-            Self::Assign(name, value) => input.assign(context, name, value),
-            Self::Combine(operator, other) => {
-                input.combine(context, *operator, vec![other.relation(context, &[])?])
-            }
-            Self::Slice { limit: None, offset: None } => Ok(input.clone()),
-            Self::Slice { limit, offset } => {
-                let count = |clause, count: &Option<Column>| {
-                    count.as_ref().map(|count| Resolver::row_count(context, clause, count)).transpose()
-                };
-                input.slice(context, count("OFFSET", offset)?, count("LIMIT", limit)?)
-            }
-        }
     }
 }
 
@@ -298,13 +211,11 @@ impl Table {
         join_type: JoinType,
         on: &JoinOn,
     ) -> Result<Relation> {
-        if !self.is_lateral {
-            return left.join_in(context, &self.relation(context)?, join_type, on);
+        if self.is_lateral {
+            left.join_lateral(context, |context| self.relation(context), join_type, on)
+        } else {
+            left.join_in(context, &self.relation(context)?, join_type, on)
         }
-        // Spark drops the rows for which a generator gives nothing, even in a left join, unless there is a condition.
-        let is_generator = matches!((&self.source, on), (Source::Function(_), JoinOn::None));
-        let join_type = if is_generator && join_type == JoinType::Left { JoinType::Inner } else { join_type };
-        left.join_lateral(context, |context| self.relation(context), join_type, on)
     }
 
     fn relation(&self, context: &Context) -> Result<Relation> {
