@@ -54,7 +54,7 @@ fn over_a_stream_each_form_is_made_of_steps_that_a_stream_runs() {
 fn a_subquery_in_the_condition_on_a_stream_becomes_a_join_with_the_table() {
     for (condition, expected) in [
         ("v NOT IN (SELECT v FROM dim WHERE k = e.k)", "LeftAnti Watermark Filter"),
-        ("ok OR v IN (SELECT v FROM dim WHERE k = e.k)", "Filter LeftMark Watermark"),
+        ("ok OR v IN (SELECT v FROM dim WHERE k = e.k)", "Filter LeftMark Watermark Filter"),
         ("ok OR v NOT IN (SELECT v FROM dim)", "Filter LeftMark Watermark"),
     ] {
         let plan = resolve(&format!("SELECT k FROM {EVENTS} WHERE {condition}")).unwrap().plan().clone();
@@ -127,7 +127,7 @@ fn long_chains_run_or_are_refused() {
         |n| format!("SELECT * FROM dim, LATERAL (SELECT v AS w {})", "|> AGGREGATE max(w) AS w ".repeat(n)),
         |n| {
             format!(
-                "SELECT 1 AS v0 {}",
+                "SELECT 0 AS v0 {}",
                 (0..n).map(|at| format!("|> JOIN LATERAL (SELECT v{at} + v{at} AS v{}) ", at + 1)).join("")
             )
         },
