@@ -51,6 +51,11 @@ pub(super) fn call_at(position: Position, name: &str, arguments: Vec<Column>) ->
     Column::located(Kind::call(name), arguments, Some(position))
 }
 
+pub(super) fn as_key(key: Column) -> Column {
+    let Kind::Literal(ScalarValue::Int32(Some(place))) = key.kind() else { return key };
+    Column::located(Kind::Ordinal(usize::try_from(*place).unwrap_or(0)), Vec::new(), key.position())
+}
+
 impl Parser<'_> {
     /// An expression and its alias, if it has one.
     pub(super) fn named_expression(&mut self) -> Result<Column> {
@@ -214,7 +219,7 @@ impl Parser<'_> {
             Ok(if items.len() == 1 { items.remove(0) } else { call_at(position, "struct", items) })
         } else if self.eat("CASE") {
             self.case(position)
-        } else if self.sees_any(&["EXISTS ( SELECT", "EXISTS ( WITH"]) {
+        } else if self.sees_any(&["EXISTS ( SELECT", "EXISTS ( WITH", "EXISTS ( FROM"]) {
             self.advance();
             self.subquery(SubqueryKind::Exists, Vec::new())
         } else if self.eat("*") {
@@ -280,7 +285,7 @@ impl Parser<'_> {
     }
 
     fn sees_subquery(&self) -> bool {
-        self.sees_any(&["( SELECT", "( WITH"])
+        self.sees_any(&["( SELECT", "( WITH", "( FROM"])
     }
 
     fn subquery(&mut self, kind: SubqueryKind, children: Vec<Column>) -> Result<Column> {
@@ -290,14 +295,7 @@ impl Parser<'_> {
 
     /// A key of `GROUP BY` or `ORDER BY`, where a bare integer is a place in the select list.
     pub(super) fn key(&mut self) -> Result<Column> {
-        let key = self.expression()?;
-        Ok(match key.kind() {
-            Kind::Literal(ScalarValue::Int32(Some(place))) => {
-                let place = usize::try_from(*place).unwrap_or(0);
-                Column::located(Kind::Ordinal(place), Vec::new(), key.position())
-            }
-            _ => key,
-        })
+        self.expression().map(as_key)
     }
 
     /// The `ASC`, `DESC` and `NULLS` after a sort key.

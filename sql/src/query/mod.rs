@@ -1,6 +1,12 @@
 //! A parsed query, and its translation into calls on [`Relation`].
 
+mod step;
+mod view;
+
 use std::sync::Arc;
+
+pub(crate) use step::Step;
+pub(crate) use view::View;
 
 use crate::column::{Column, Kind};
 use crate::edit::{Moment, TableName};
@@ -45,16 +51,19 @@ pub struct Query(Arc<QueryParts>);
 
 #[derive(Debug)]
 pub(crate) struct QueryParts {
-    pub(crate) views: Vec<(Alias, Query)>,
+    pub(crate) views: Vec<View>,
     pub(crate) body: Body,
     pub(crate) order: Vec<Column>,
-    pub(crate) limit: Option<Column>,
-    pub(crate) offset: Option<Column>,
+    /// `LIMIT` and `OFFSET`, then the operators of a pipe.
+    pub(crate) steps: Vec<Step>,
     pub(crate) expression_depth: usize,
 }
 
 #[derive(Debug)]
 pub(crate) enum Body {
+    /// A `FROM` clause on its own.
+    From(Vec<JoinedTables>),
+    Steps(Box<Body>, Vec<Step>),
     Select {
         from: Vec<JoinedTables>,
         filter: Option<Column>,
@@ -72,14 +81,11 @@ pub(crate) struct JoinedTables {
 }
 
 #[derive(Debug)]
-pub(crate) enum Step {
-    Join(Box<Table>, JoinType, JoinOn),
-    LateralView { generator: Column, outer: bool, alias: Alias },
-}
-
-#[derive(Debug)]
 pub(crate) struct Table {
     pub(crate) source: Source,
+    pub(crate) is_lateral: bool,
+    /// The number of rows that `TABLESAMPLE` keeps.
+    pub(crate) sample: Option<Column>,
     pub(crate) watermark: Option<(Column, Interval)>,
     pub(crate) alias: Alias,
     pub(crate) position: Option<Position>,
@@ -133,20 +139,13 @@ impl Query {
     }
 
     pub(crate) fn relation(&self, context: &Context) -> Result<Relation> {
-        let QueryParts { views, body, order, limit, offset, .. } = &*self.0;
+        let QueryParts { views, body, order, steps, .. } = &*self.0;
         let mut context = context.clone();
-        for (alias, query) in views {
-            let view = query.relation(&context)?.renamed(&context, &alias.columns)?;
-            context.views.push((alias.name.clone().unwrap_or_default(), view));
+        for view in views {
+            let relation = view.relation(&context)?;
+            context.views.push((view.name.clone(), relation));
         }
-        let relation = body.relation(&context, order)?;
-        if limit.is_none() && offset.is_none() {
-            return Ok(relation);
-        }
-        let count = |clause, count: &Option<Column>| {
-            count.as_ref().map(|count| Resolver::row_count(&context, clause, count)).transpose()
-        };
-        relation.slice(&context, count("OFFSET", offset)?, count("LIMIT", limit)?)
+        Step::apply_all(steps, &context, body.relation(&context, order)?)
     }
 }
 
@@ -157,6 +156,8 @@ impl Body {
             Self::Select { from, filter, select } => {
                 return Self::input(context, from, filter.as_ref())?.evaluate(context, select, order);
             }
+            Self::From(from) => Self::input(context, from, None)?,
+            Self::Steps(body, steps) => Step::apply_all(steps, context, body.relation(context, &[])?)?,
             Self::Table(table) => table.relation(context)?,
             Self::Set(first, rest) => Self::set_operations(context, first, rest)?,
         };
@@ -188,27 +189,38 @@ impl Body {
 impl JoinedTables {
     /// `earlier` holds the tables before the comma. As in Spark, a comma is a join like any other.
     fn relation(&self, context: &Context, earlier: Option<Relation>) -> Result<Relation> {
-        let mut result = self.first.relation(context)?;
-        if let Some(earlier) = earlier {
-            result = earlier.join_in(context, &result, JoinType::Cross, &JoinOn::None)?;
-        }
-        for step in &self.steps {
-            result = match step {
-                Step::Join(table, join_type, on) => {
-                    result.join_in(context, &table.relation(context)?, *join_type, on)?
-                }
-                Step::LateralView { generator, outer, alias } => {
-                    result.lateral_view(context, generator, *outer, alias)?
-                }
-            };
-        }
-        Ok(result)
+        let first = match earlier {
+            Some(earlier) => self.first.joined_to(context, &earlier, JoinType::Cross, &JoinOn::None)?,
+            None => self.first.relation(context)?,
+        };
+        Step::apply_all(&self.steps, context, first)
     }
 }
 
 impl Table {
     pub(crate) fn bare(source: Source) -> Self {
-        Self { source, watermark: None, alias: Alias::default(), position: None }
+        Self {
+            source,
+            is_lateral: false,
+            sample: None,
+            watermark: None,
+            alias: Alias::default(),
+            position: None,
+        }
+    }
+
+    fn joined_to(
+        &self,
+        context: &Context,
+        left: &Relation,
+        join_type: JoinType,
+        on: &JoinOn,
+    ) -> Result<Relation> {
+        if self.is_lateral {
+            left.join_lateral(context, |context| self.relation(context), join_type, on)
+        } else {
+            left.join_in(context, &self.relation(context)?, join_type, on)
+        }
     }
 
     /// What qualifies its columns.
@@ -228,6 +240,10 @@ impl Table {
 
     fn decorate(&self, context: &Context, source: Relation) -> Result<Relation> {
         let mut relation = source.renamed(context, &self.alias.columns)?;
+        if let Some(rows) = &self.sample {
+            relation =
+                relation.slice(context, None, Some(Resolver::row_count(context, "TABLESAMPLE", rows)?))?;
+        }
         let name = self.name();
         if name.is_some() || !matches!(self.source, Source::Joined(_)) {
             relation = relation.qualified(name);
