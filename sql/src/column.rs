@@ -4,9 +4,10 @@ use std::fmt;
 use std::ops;
 use std::sync::Arc;
 
+use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::WindowFrame;
+use datafusion::logical_expr::WindowFrameUnits;
 
 use crate::cast::CastMode;
 use crate::functions::{call, col, lit};
@@ -58,10 +59,12 @@ pub(crate) enum Kind {
     },
     /// An aggregate call, then its `FILTER` condition.
     Filter,
-    /// A call, then this many partition keys, then the sort keys.
+    /// An aggregate call, then its sort keys.
+    WithinGroup,
+    /// A call, then this many partition keys, then the sort keys, then the offsets of the frame.
     Over {
         partition_keys: usize,
-        frame: Option<Box<WindowFrame>>,
+        frame: Option<Frame>,
     },
     /// The value.
     Cast(DataType, CastMode),
@@ -82,6 +85,32 @@ pub(crate) enum Kind {
     Subquery(SubqueryKind, Query),
     /// A mistake made while building, kept until there is a `Result` to report it in.
     Invalid(Error),
+}
+
+/// The rows around the current one that a function with `OVER` reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Frame {
+    pub(crate) units: WindowFrameUnits,
+    pub(crate) bounds: [Bound; 2],
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Bound {
+    /// The start of the partition for the first bound, and its end for the second.
+    Unbounded,
+    Preceding,
+    CurrentRow,
+    Following,
+}
+
+impl Frame {
+    pub(crate) fn is_whole(self) -> bool {
+        self.bounds == [Bound::Unbounded; 2]
+    }
+
+    pub(crate) fn offset_count(self) -> usize {
+        self.bounds.iter().filter(|bound| matches!(bound, Bound::Preceding | Bound::Following)).count()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -145,6 +174,16 @@ impl Column {
     /// Whether both are clones of one node, as opposed to being written alike.
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// A sort key without its direction, and the direction.
+    pub(crate) fn sort_order(&self) -> (&Self, SortOptions) {
+        match (self.kind(), self.children()) {
+            (&Kind::Sort { descending, nulls_first }, [key]) => {
+                (key, SortOptions { descending, nulls_first })
+            }
+            _ => (self, SortOptions::default()),
+        }
     }
 
     fn wrapped(self, kind: Kind) -> Self {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::ScalarValue;
 use datafusion::config::ConfigOptions;
@@ -27,6 +28,7 @@ pub(crate) struct Call<'a> {
     /// For each lambda, the fields that stand for its variables in its body.
     pub(crate) variables: Vec<Vec<String>>,
     pub(crate) distinct: bool,
+    pub(crate) within_group: Vec<(Typed, SortOptions)>,
     /// For a random function, a number that no other call has.
     pub(crate) site: u32,
     /// The function, if it is not one of the library's.
@@ -43,6 +45,7 @@ impl<'a> Call<'a> {
             argument_names,
             variables,
             distinct: false,
+            within_group: Vec::new(),
             site: 0,
             user_function: None,
             zone,

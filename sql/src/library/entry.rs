@@ -1,5 +1,6 @@
 //! What an entry of the library declares, and how a call is checked against it.
 
+use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, WindowFunctionDefinition};
@@ -20,6 +21,8 @@ pub(crate) struct Function {
     spelling: Spelling,
     lambda: Option<LambdaVariables>,
     pub(crate) takes_ignore_nulls: bool,
+    /// Set if it takes `WITHIN GROUP`: what follows each sort key in its name.
+    pub(crate) within_group: Option<fn(SortOptions) -> String>,
     pub(crate) is_random: bool,
 }
 
@@ -48,6 +51,8 @@ pub(crate) struct Analytic {
     pub(crate) yields: DataType,
     /// The type that Spark's has.
     pub(crate) data_type: DataType,
+    /// For a function that takes no frame, the one that shows in its name.
+    pub(crate) own_frame: Option<String>,
 }
 
 /// A generator makes a row of each element of `list`.
@@ -83,8 +88,10 @@ pub(crate) enum Parameter {
     Lambda,
     /// With a default, which shows in the name of the result.
     IntOr(i32),
+    WholeOr(i32),
     TextOr(&'static str),
     BoolOr(bool),
+    AnyOrNull,
     Optional(&'static Parameter),
     /// Any number of further arguments.
     Rest(&'static Parameter),
@@ -96,7 +103,16 @@ pub(super) const fn function(
     build: Build,
 ) -> Function {
     let spelling: Spelling = |name, arguments| format!("{name}({})", arguments.join(", "));
-    Function { names, parameters, build, spelling, lambda: None, takes_ignore_nulls: false, is_random: false }
+    Function {
+        names,
+        parameters,
+        build,
+        spelling,
+        lambda: None,
+        takes_ignore_nulls: false,
+        within_group: None,
+        is_random: false,
+    }
 }
 
 pub(super) const fn scalar(
@@ -127,6 +143,10 @@ impl Function {
     /// For an aggregate, `IGNORE NULLS` becomes a second argument, `true`.
     pub(super) const fn with_ignore_nulls(self) -> Self {
         Self { takes_ignore_nulls: true, ..self }
+    }
+
+    pub(super) const fn with_within_group(self, spell_order: fn(SortOptions) -> String) -> Self {
+        Self { within_group: Some(spell_order), ..self }
     }
 
     pub(super) const fn random(self) -> Self {
@@ -210,6 +230,15 @@ impl Function {
         label
     }
 
+    /// Calls one of the library's scalar functions, with all its arguments.
+    pub(crate) fn invoke(name: &str, arguments: Vec<Typed>, zone: &TimeZone) -> Result<Typed> {
+        let Some(function @ Self { build: Build::Scalar(build), .. }) = super::built_in(name) else {
+            return Err(Error::analysis(format!("there is no scalar function `{name}`")));
+        };
+        let arguments = arguments.into_iter().map(|value| Resolved::new(value, Label::new("")));
+        build(function.call(name, arguments.collect(), zone)?)
+    }
+
     /// Coerces the arguments, which [`complete`](Self::complete) has counted.
     pub(crate) fn call<'a>(
         &self,
@@ -237,9 +266,10 @@ impl Function {
 impl Parameter {
     fn default(self) -> Option<ScalarValue> {
         match self {
-            Self::IntOr(default) => Some(default.into()),
+            Self::IntOr(default) | Self::WholeOr(default) => Some(default.into()),
             Self::TextOr(default) => Some(default.into()),
             Self::BoolOr(default) => Some(default.into()),
+            Self::AnyOrNull => Some(ScalarValue::Null),
             _ => None,
         }
     }
@@ -253,13 +283,13 @@ impl Parameter {
         let is_time = matches!(actual, DataType::Date32 | DataType::Timestamp(..));
         let keep_or = |keep: bool, fallback: DataType| if keep { actual.clone() } else { fallback };
         let (target, fits, description) = match self {
-            Self::Any | Self::Operand | Self::Lambda => return Ok(actual.clone()),
+            Self::Any | Self::AnyOrNull | Self::Operand | Self::Lambda => return Ok(actual.clone()),
             Self::Optional(inner) | Self::Rest(inner) => return inner.accept(actual),
             Self::Bool | Self::BoolOr(_) => (DataType::Boolean, *actual == DataType::Boolean, "BOOLEAN"),
             Self::Int | Self::IntOr(_) => (DataType::Int32, actual.is_numeric(), "INT"),
             Self::Long => (DataType::Int64, actual.is_numeric(), "BIGINT"),
             Self::Double => (DataType::Float64, actual.is_numeric(), "DOUBLE"),
-            Self::Whole => {
+            Self::Whole | Self::WholeOr(_) => {
                 (keep_or(actual.is_integer(), DataType::Int32), actual.is_integer(), "a whole number")
             }
             Self::Number => {

@@ -1,14 +1,13 @@
-//! Function calls: the ordinary form, the forms with keywords, `FILTER` and `OVER`.
+//! Function calls: the ordinary form, the forms with keywords, `WITHIN GROUP`, `FILTER` and `OVER`.
 
-use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
+use datafusion::logical_expr::WindowFrameUnits;
 
 use super::Parser;
 use super::expression::call_at;
 use super::tokens::TokenKind;
 use crate::Result;
 use crate::cast::CastMode;
-use crate::column::{Column, Kind};
+use crate::column::{Bound, Column, Frame, Kind};
 use crate::functions::lit;
 
 impl Parser<'_> {
@@ -68,18 +67,33 @@ impl Parser<'_> {
         }
         let mut ignore_nulls = self.eat("IGNORE NULLS");
         self.expect(")")?;
-        self.refuse(&["WITHIN GROUP"])?;
-        let filter = if self.eat("FILTER ( WHERE") { Some(self.expression()?) } else { None };
-        if filter.is_some() {
-            self.expect(")")?;
+        let order = self.bracketed_after("WITHIN GROUP ( ORDER BY", Self::sort_keys)?;
+        let filter = self.bracketed_after("FILTER ( WHERE", Self::expression)?;
+        if matches!(name.as_str(), "collect_list" | "array_agg" | "collect_set" | "collect_union") {
+            // These ignore nulls unless they are told otherwise.
+            self.refuse(&["RESPECT NULLS"])?;
+            self.eat("IGNORE NULLS");
         }
         ignore_nulls |= self.eat_any(&["IGNORE NULLS", "RESPECT NULLS"]) == Some("IGNORE NULLS");
         let mut call =
             Column::located(Kind::Call { name, distinct, ignore_nulls }, arguments, Some(position));
+        if let Some(keys) = order {
+            call = Column::located(Kind::WithinGroup, [vec![call], keys].concat(), Some(position));
+        }
         if let Some(condition) = filter {
             call = Column::located(Kind::Filter, vec![call, condition], Some(position));
         }
         if self.eat("OVER") { self.over(call) } else { Ok(call) }
+    }
+
+    /// What stands between `opening` and a closing bracket, if `opening` is next.
+    fn bracketed_after<T>(&mut self, opening: &str, inside: fn(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        if !self.eat(opening) {
+            return Ok(None);
+        }
+        let parsed = inside(self)?;
+        self.expect(")")?;
+        Ok(Some(parsed))
     }
 
     fn arguments(&mut self, function: &mut String) -> Result<Vec<Column>> {
@@ -120,52 +134,44 @@ impl Parser<'_> {
         }
         let partition_keys = children.len() - 1;
         if self.eat("ORDER BY") {
-            children.extend(self.list(|parser| parser.expression().map(|key| parser.direction(key)))?);
+            children.extend(self.sort_keys()?);
         }
         let frame = match self.eat_any(&["ROWS", "RANGE"]) {
-            Some("ROWS") => Some(self.frame(WindowFrameUnits::Rows)?),
-            Some(_) => Some(self.frame(WindowFrameUnits::Range)?),
+            Some("ROWS") => Some(self.frame(WindowFrameUnits::Rows, &mut children)?),
+            Some(_) => Some(self.frame(WindowFrameUnits::Range, &mut children)?),
             None => None,
         };
         self.expect(")")?;
         Ok(Column::located(Kind::Over { partition_keys, frame }, children, position))
     }
 
-    fn frame(&mut self, units: WindowFrameUnits) -> Result<Box<WindowFrame>> {
-        let between = self.eat("BETWEEN");
-        let start = self.frame_bound(units)?;
-        let mut end = WindowFrameBound::CurrentRow;
-        if between {
-            self.expect("AND")?;
-            end = self.frame_bound(units)?;
-        }
-        let place = |bound: &WindowFrameBound| match bound {
-            WindowFrameBound::Preceding(ScalarValue::UInt64(rows)) => -rows.map_or(i128::MAX, i128::from),
-            WindowFrameBound::Following(ScalarValue::UInt64(rows)) => rows.map_or(i128::MAX, i128::from),
-            _ => 0,
-        };
-        if place(&start) > place(&end) || place(&start) == i128::MAX || place(&end) == -i128::MAX {
-            return Err(self.expected("a frame that starts no later than it ends"));
-        }
-        Ok(Box::new(WindowFrame::new_bounds(units, start, end)))
+    fn sort_keys(&mut self) -> Result<Vec<Column>> {
+        self.list(|parser| parser.expression().map(|key| parser.direction(key)))
     }
 
-    fn frame_bound(&mut self, units: WindowFrameUnits) -> Result<WindowFrameBound> {
-        if self.eat("CURRENT ROW") {
-            return Ok(WindowFrameBound::CurrentRow);
+    /// Appends the frame's offsets to `offsets`.
+    fn frame(&mut self, units: WindowFrameUnits, offsets: &mut Vec<Column>) -> Result<Frame> {
+        let between = self.eat("BETWEEN");
+        let mut bounds = [self.frame_bound("PRECEDING", offsets)?, Bound::CurrentRow];
+        if between {
+            self.expect("AND")?;
+            bounds[1] = self.frame_bound("FOLLOWING", offsets)?;
         }
-        let rows = if self.eat("UNBOUNDED") {
-            None
-        } else if units == WindowFrameUnits::Range {
-            return Err(self.unsupported("a RANGE frame with an offset"));
-        } else {
-            let rows: u32 = self.peek().text.parse().map_err(|_| self.expected("a number of rows"))?;
-            self.advance();
-            Some(u64::from(rows))
-        };
+        Ok(Frame { units, bounds })
+    }
+
+    fn frame_bound(&mut self, unbounded_side: &'static str, offsets: &mut Vec<Column>) -> Result<Bound> {
+        if self.eat("CURRENT ROW") {
+            return Ok(Bound::CurrentRow);
+        }
+        if self.eat("UNBOUNDED") {
+            self.expect(unbounded_side)?;
+            return Ok(Bound::Unbounded);
+        }
+        offsets.push(self.expression()?);
         match self.eat_any(&["PRECEDING", "FOLLOWING"]) {
-            Some("PRECEDING") => Ok(WindowFrameBound::Preceding(ScalarValue::UInt64(rows))),
-            Some(_) => Ok(WindowFrameBound::Following(ScalarValue::UInt64(rows))),
+            Some("PRECEDING") => Ok(Bound::Preceding),
+            Some(_) => Ok(Bound::Following),
             None => Err(self.expected("PRECEDING or FOLLOWING")),
         }
     }

@@ -1,91 +1,35 @@
-//! Resolves function calls, and sets aside those that need a plan node.
-
-use arrow::datatypes::DataType;
-use datafusion::logical_expr::expr::{
-    AggregateFunction, NullTreatment, WindowFunction, WindowFunctionParams,
-};
-use datafusion::logical_expr::{Expr, WindowFrame, WindowFunctionDefinition};
-use itertools::Itertools;
+//! Resolves function calls, and hands on those that need a plan node.
 
 use super::{Clause, Label, Resolved, Resolver, Typed};
 use crate::column::{Column, Kind};
-use crate::library::sessions::SESSION_WINDOW;
-use crate::library::{self, Analytic, Build, Call, Function, Generated};
-use crate::plan::{WindowSpec, window_type};
+use crate::library::{self, Build, Call, Function};
 use crate::{Dialect, Error, Result};
 
-/// What the expressions resolved so far need below them in the plan, bottom first.
-#[derive(Default)]
-pub(crate) struct Found {
-    pub(crate) time_window: Option<TimeWindow>,
-    pub(crate) session_window: Option<SessionWindow>,
-    pub(crate) aggregates: Vec<Computed>,
-    pub(crate) analytics: Vec<Computed>,
-    pub(crate) generators: Vec<Generator>,
-    /// The number of each call of a random function, so that one call resolved twice is still one.
-    sites: Vec<(Column, u32)>,
-}
-
-/// An expression, and the field that will hold its result.
-pub(crate) struct Computed {
-    pub(crate) expr: Expr,
-    pub(crate) field: String,
-}
-
-pub(crate) struct TimeWindow {
-    pub(crate) time: Typed,
-    pub(crate) spec: WindowSpec,
-    pub(crate) field: String,
-}
-
-impl TimeWindow {
-    pub(super) fn column(&self) -> Resolved {
-        let value = Typed::column(&self.field, window_type(&self.time.data_type));
-        Resolved::new(value, Label::new("window")).named("window")
-    }
-}
-
-pub(crate) struct SessionWindow {
-    /// The session that a row would make on its own.
-    pub(crate) own_window: Typed,
-    pub(crate) field: String,
-}
-
-impl SessionWindow {
-    pub(crate) fn column(&self) -> Resolved {
-        let value = Typed::column(&self.field, self.own_window.data_type.clone());
-        Resolved::new(value, Label::new(SESSION_WINDOW)).named(SESSION_WINDOW)
-    }
-}
-
-/// A list whose elements become rows.
-pub(crate) struct Generator {
-    pub(crate) list: Computed,
-    pub(crate) outer: bool,
-}
-
-/// A call with its `FILTER` and `OVER` taken off.
-struct Parts<'a> {
+/// A call with its `WITHIN GROUP`, `FILTER` and `OVER` taken off.
+pub(super) struct Parts<'a> {
     call: &'a Column,
-    name: &'a str,
-    function: &'static Function,
+    pub(super) name: &'a str,
+    pub(super) function: &'static Function,
     distinct: bool,
-    ignore_nulls: bool,
-    filter: Option<&'a Column>,
-    over: Option<&'a Column>,
+    pub(super) ignore_nulls: bool,
+    pub(super) within_group: &'a [Column],
+    pub(super) filter: Option<&'a Column>,
+    pub(super) over: Option<&'a Column>,
 }
 
 impl<'a> Parts<'a> {
-    fn of(column: &'a Column, dialect: &Dialect) -> Result<Self> {
-        let (mut call, mut filter, mut over) = (column, None, None);
+    pub(super) fn of(column: &'a Column, dialect: &Dialect) -> Result<Self> {
+        let (mut call, mut within_group, mut filter, mut over) = (column, &[][..], None, None);
         loop {
             match (call.kind(), call.children()) {
                 (Kind::Over { .. }, [inner, ..]) => (over, call) = (Some(call), inner),
                 (Kind::Filter, [inner, condition]) => (filter, call) = (Some(condition), inner),
+                (Kind::WithinGroup, [inner, keys @ ..]) => (within_group, call) = (keys, inner),
                 (Kind::Call { name, distinct, ignore_nulls }, _) => {
                     let (function, distinct, ignore_nulls) =
                         (library::find(name, dialect.functions())?, *distinct, *ignore_nulls);
-                    return Self { call, name, function, distinct, ignore_nulls, filter, over }.checked();
+                    return Self { call, name, function, distinct, ignore_nulls, within_group, filter, over }
+                        .checked();
                 }
                 _ => return Err(Error::analysis("expected a function call")),
             }
@@ -98,6 +42,7 @@ impl<'a> Parts<'a> {
         let misplaced = [
             ("DISTINCT", self.distinct && !is_aggregate),
             ("DISTINCT with OVER", self.distinct && self.over.is_some()),
+            ("WITHIN GROUP", !self.within_group.is_empty() && self.function.within_group.is_none()),
             ("FILTER", self.filter.is_some() && !is_aggregate),
             ("IGNORE NULLS", self.ignore_nulls && !self.function.takes_ignore_nulls),
             ("OVER", self.over.is_some() && !is_aggregate && !is_analytic),
@@ -131,7 +76,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn arguments(&mut self, parts: &Parts) -> Result<(Call<'a>, Label)> {
+    pub(super) fn arguments(&mut self, parts: &Parts) -> Result<(Call<'a>, Label)> {
         let (mut arguments, mut variables) = (Vec::new(), Vec::new());
         for child in parts.call.children() {
             match child.kind() {
@@ -209,7 +154,7 @@ impl<'a> Resolver<'a> {
         Ok((Resolved::new(body.value, label), fields))
     }
 
-    fn require_clause(&self, allowed: &[Clause], what: &str) -> Result<()> {
+    pub(super) fn require_clause(&self, allowed: &[Clause], what: &str) -> Result<()> {
         if allowed.contains(&self.clause) {
             return Ok(());
         }
@@ -218,198 +163,14 @@ impl<'a> Resolver<'a> {
     }
 
     /// Runs `resolve` as if in `clause`, out of reach of any lambda's variables.
-    fn within<T>(&mut self, clause: Clause, resolve: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn within<T>(
+        &mut self,
+        clause: Clause,
+        resolve: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let saved = (std::mem::replace(&mut self.clause, clause), std::mem::take(&mut self.variables));
         let resolved = resolve(self);
         (self.clause, self.variables) = saved;
         resolved
     }
-
-    fn aggregation(&mut self, parts: &Parts) -> Result<(AggregateFunction, DataType, Label)> {
-        let Build::Aggregate(build) = parts.function.build else {
-            return Err(Error::analysis(format!("{} is not an aggregate", parts.name)));
-        };
-        let (call, mut label) = self.arguments(parts)?;
-        let aggregation = build(call)?;
-        let mut function = aggregation.function;
-        if let Some(condition) = parts.filter {
-            let condition = self.condition(condition)?;
-            label = Label::compose([&label, &condition.label], |parts| {
-                format!("{} FILTER (WHERE {})", parts[0], parts[1])
-            });
-            function.params.filter = Some(Box::new(condition.value.expr));
-        }
-        Ok((function, aggregation.data_type, label))
-    }
-
-    fn aggregate(&mut self, parts: &Parts) -> Result<Resolved> {
-        let allowed = [Clause::Select, Clause::Having, Clause::Qualify, Clause::OrderBy];
-        self.require_clause(&allowed, &format!("the aggregate {}", parts.name))?;
-        let (function, data_type, label) =
-            self.within(Clause::Aggregate, |resolver| resolver.aggregation(parts))?;
-        let fresh = || self.context.fresh_field(&label.meaning);
-        let field = register(&mut self.found.aggregates, Expr::AggregateFunction(function), fresh);
-        Ok(Resolved::new(Typed::column(&field, data_type), label))
-    }
-
-    /// A call with `OVER`.
-    fn analytic(&mut self, parts: &Parts) -> Result<Resolved> {
-        self.require_clause(&[Clause::Select, Clause::Qualify, Clause::OrderBy], "a function with OVER")?;
-        let Some((Kind::Over { partition_keys, frame }, [_, keys @ ..])) =
-            parts.over.map(|over| (over.kind(), over.children()))
-        else {
-            return Err(Error::analysis("expected an OVER clause"));
-        };
-        let (partition, order) = keys.split_at(*partition_keys);
-        let (analytic, filter, label) = match parts.function.build {
-            Build::Analytic(_) if order.is_empty() || frame.is_some() => {
-                return Err(Error::analysis(format!(
-                    "{} needs ORDER BY, and no frame, in its OVER clause",
-                    parts.name
-                )));
-            }
-            Build::Analytic(build) => {
-                let (call, label) = self.arguments(parts)?;
-                (build(call)?, None, label)
-            }
-            _ => {
-                let (AggregateFunction { func, params }, data_type, label) = self.aggregation(parts)?;
-                let function = WindowFunctionDefinition::AggregateUDF(func);
-                let analytic =
-                    Analytic { function, arguments: params.args, yields: data_type.clone(), data_type };
-                (analytic, params.filter, label)
-            }
-        };
-        let mut partition_by = Vec::new();
-        let mut specification = Vec::new();
-        for (index, key) in partition.iter().enumerate() {
-            let key = self.resolve(key)?;
-            specification.push(format!("{}{}", if index == 0 { "PARTITION BY " } else { ", " }, key.label));
-            partition_by.push(key.value.comparable()?.expr);
-        }
-        let (order_by, order_labels): (Vec<_>, Vec<_>) =
-            order.iter().map(|key| self.sort_key(key)).process_results(|keys| keys.unzip())?;
-        let default_frame = || {
-            WindowFrame::new(
-                (!order.is_empty()).then_some(matches!(parts.function.build, Build::Analytic(_))),
-            )
-        };
-        let window_frame = frame.as_deref().cloned().unwrap_or_else(default_frame);
-        let ordering = (!order.is_empty()).then(|| format!("ORDER BY {}", order_labels.iter().join(", ")));
-        let clauses = [Some(specification.concat()), ordering, Some(window_frame.to_string())];
-        let label =
-            format!("{label} OVER ({})", clauses.iter().flatten().filter(|it| !it.is_empty()).join(" "));
-
-        let null_treatment = (parts.ignore_nulls && matches!(parts.function.build, Build::Analytic(_)))
-            .then_some(NullTreatment::IgnoreNulls);
-        let (args, distinct) = (analytic.arguments, false);
-        let params = WindowFunctionParams {
-            args,
-            partition_by,
-            order_by,
-            window_frame,
-            filter,
-            null_treatment,
-            distinct,
-        };
-        let expr = Expr::from(WindowFunction { fun: analytic.function, params });
-        let field = register(&mut self.found.analytics, expr, || self.context.fresh_field(parts.name));
-        let mut value = Typed::column(&field, analytic.data_type.clone());
-        if analytic.yields != analytic.data_type {
-            value.expr = datafusion::logical_expr::cast(value.expr, analytic.data_type);
-        }
-        Ok(Resolved::new(value, Label::new(label)))
-    }
-
-    fn time_window(&mut self, parts: &Parts) -> Result<Resolved> {
-        let Build::TimeWindow(build) = parts.function.build else {
-            return Err(Error::analysis(format!("{} is not a time window", parts.name)));
-        };
-        if matches!(self.clause, Clause::Row(_)) {
-            let clause = self.clause.name();
-            return Err(Error::unsupported(format!(
-                "window() is not supported in {clause}; select it first"
-            )));
-        }
-        let (call, _) = self.within(Clause::Row("window()"), |resolver| resolver.arguments(parts))?;
-        let (time, spec) = build(call)?;
-        let fresh = || TimeWindow { time: time.clone(), spec, field: self.context.fresh_field("window") };
-        let window = self.found.time_window.get_or_insert_with(fresh);
-        if window.time.expr != time.expr || window.spec != spec {
-            return Err(Error::analysis(
-                "one SELECT can use only one time window; put the other in a subquery",
-            ));
-        }
-        Ok(window.column())
-    }
-
-    fn session_window(&mut self, parts: &Parts, build: fn(Call) -> Result<Typed>) -> Result<Resolved> {
-        if matches!(self.clause, Clause::Row(_) | Clause::Aggregate) {
-            let clause = self.clause.name();
-            return Err(Error::analysis(format!("session_window() cannot stand in {clause}; group by it")));
-        }
-        let (call, _) = self.within(Clause::Row("session_window()"), |resolver| resolver.arguments(parts))?;
-        let own_window = build(call)?;
-        let session = self.found.session_window.get_or_insert_with(|| SessionWindow {
-            own_window: own_window.clone(),
-            field: self.context.fresh_field(SESSION_WINDOW),
-        });
-        if session.own_window.expr != own_window.expr {
-            return Err(Error::analysis(
-                "one SELECT can use only one session window; put the other in a subquery",
-            ));
-        }
-        Ok(session.column())
-    }
-
-    pub(crate) fn is_generator(column: &Column) -> bool {
-        matches!(column.kind(), Kind::Call { name, .. }
-            if library::built_in(name).is_some_and(|function| matches!(function.build, Build::Generator(_))))
-    }
-
-    /// The columns that a generator gives, under `names` if there are any.
-    pub(crate) fn generate(&mut self, call: &Column, names: &[String], outer: bool) -> Result<Vec<Resolved>> {
-        let columns = self.generator_columns(call, outer).and_then(|columns| match names.len() {
-            0 => Ok(columns),
-            given if given == columns.len() => {
-                Ok(columns.into_iter().zip(names).map(|(it, name)| it.aliased(name)).collect())
-            }
-            given => {
-                Err(Error::analysis(format!("this generator gives {} columns, not {given}", columns.len())))
-            }
-        });
-        columns.map_err(|error| self.context.locate(error, call.position()))
-    }
-
-    fn generator_columns(&mut self, call: &Column, outer: bool) -> Result<Vec<Resolved>> {
-        let parts = Parts::of(call, self.context.dialect)?;
-        let Build::Generator(build) = parts.function.build else {
-            return Err(Error::analysis(format!("{} is not a generator, such as explode", parts.name)));
-        };
-        let Generated { list, is_struct } = build(self.arguments(&parts)?.0)?;
-        let outer = outer || parts.name.ends_with("_outer");
-        let field = self.context.fresh_field("col");
-        let element = Typed::column(&field, library::element_type(&list.data_type).clone());
-        let list = if outer { library::null_if_empty(list) } else { list };
-        self.found.generators.push(Generator { list: Computed { expr: list.expr, field }, outer });
-        let column = |name: &str, value| Resolved::new(value, Label::new(name)).named(name);
-        Ok(match &element.data_type {
-            DataType::Struct(fields) if is_struct => (fields.iter().enumerate())
-                .map(|(index, field)| {
-                    column(field.name(), library::access::struct_field(element.clone(), index, field))
-                })
-                .collect(),
-            _ => vec![column("col", element)],
-        })
-    }
-}
-
-/// The field for `expr`, which is computed only once however often it is written.
-fn register(known: &mut Vec<Computed>, expr: Expr, fresh_field: impl FnOnce() -> String) -> String {
-    if let Some(same) = known.iter().find(|computed| computed.expr == expr) {
-        return same.field.clone();
-    }
-    let field = fresh_field();
-    known.push(Computed { expr, field: field.clone() });
-    field
 }

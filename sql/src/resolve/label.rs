@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use arrow::compute::SortOptions;
 use datafusion::common::ScalarValue;
 
 use super::Typed;
@@ -40,6 +41,12 @@ impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.shown)
     }
+}
+
+/// What follows a sort key in a name.
+pub(crate) fn spell_order(order: SortOptions) -> String {
+    let direction = if order.descending { "DESC" } else { "ASC" };
+    format!(" {direction} NULLS {}", if order.nulls_first { "FIRST" } else { "LAST" })
 }
 
 /// A typed expression and what it is called.

@@ -4,23 +4,29 @@
 //! Parts that need a plan node of their own (aggregates, windows, generators) are collected in
 //! [`Found`] and stand in the expression as columns of that node.
 
+mod aggregates;
 mod calls;
 pub(crate) mod coerce;
 mod context;
+mod found;
+mod frames;
+mod generators;
 mod intervals;
 mod label;
 mod names;
+mod over;
 mod subqueries;
+mod time_windows;
 mod typed;
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, SortExpr};
 
-pub(crate) use calls::{Computed, Found, Generator, TimeWindow};
 pub(crate) use context::Context;
+pub(crate) use found::{Computed, Found, Generator, TimeWindow};
 pub(crate) use intervals::{IntervalFields, IntervalUnit};
-pub(crate) use label::{Label, Resolved};
+pub(crate) use label::{Label, Resolved, spell_order};
 pub(crate) use names::{Attribute, extents, find_column, same_name, unknown_name};
 pub(crate) use subqueries::check_placement;
 pub(crate) use typed::Typed;
@@ -119,16 +125,11 @@ impl<'a> Resolver<'a> {
     }
 
     pub(crate) fn sort_key(&mut self, column: &Column) -> Result<(SortExpr, Label)> {
-        let (key, descending, nulls_first) = match (column.kind(), column.children()) {
-            (Kind::Sort { descending, nulls_first }, [key]) => (key, *descending, *nulls_first),
-            _ => (column, false, true),
-        };
+        let (key, order) = column.sort_order();
         let Resolved { value, label, .. } = self.resolve(key)?;
         let value = value.comparable().map_err(|error| self.context.locate(error, key.position()))?;
-        let direction = if descending { "DESC" } else { "ASC" };
-        let nulls = if nulls_first { "FIRST" } else { "LAST" };
-        let label = Label::compose([&label], |parts| format!("{} {direction} NULLS {nulls}", parts[0]));
-        Ok((value.expr.sort(!descending, nulls_first), label))
+        let label = Label::compose([&label], |parts| format!("{}{}", parts[0], spell_order(order)));
+        Ok((value.expr.sort(!order.descending, order.nulls_first), label))
     }
 
     /// Resolves a list in which a star stands for several columns.
@@ -147,7 +148,9 @@ impl<'a> Resolver<'a> {
             (Kind::Name(parts), _) => self.name(parts),
             (Kind::Index(index), _) => self.index(*index),
             (Kind::Ordinal(place), _) => self.ordinal(*place),
-            (Kind::Call { .. } | Kind::Filter | Kind::Over { .. }, _) => self.call(column),
+            (Kind::Call { .. } | Kind::WithinGroup | Kind::Filter | Kind::Over { .. }, _) => {
+                self.call(column)
+            }
             (Kind::Subquery(kind, query), sought) => self.subquery(*kind, query, sought.first()),
             (Kind::Item, [base, key]) => self.item(base, key),
             (kind, [child]) => self.wrapper(kind, child),

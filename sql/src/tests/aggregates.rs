@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array};
+use arrow::array::{ArrayRef, Int64Array, ListArray};
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::AggregateFunction;
@@ -56,6 +57,30 @@ const CALLS: &[&str] = &[
     "bit_and(v)",
     "bit_or(v)",
     "bit_xor(v)",
+    "try_sum(v)",
+    "try_sum(price)",
+    "try_avg(ts - ts)",
+    "try_avg(CAST(price AS DECIMAL(30, 2)))",
+    "min_by(k, v, 2)",
+    "max_by(k, v, 2)",
+    "regr_count(v, x)",
+    "regr_avgx(v, x)",
+    "regr_avgy(v, x)",
+    "regr_sxx(v, x)",
+    "regr_syy(v, x)",
+    "regr_sxy(v, x)",
+    "regr_slope(v, x)",
+    "regr_intercept(v, x)",
+    "regr_r2(v, x)",
+    "collect_union(array(v))",
+    "listagg(k, ',')",
+    "listagg(k) WITHIN GROUP (ORDER BY v DESC)",
+    "mode(k)",
+    "percentile(v, array(0.1, 0.9), v)",
+    "percentile_cont(0.3) WITHIN GROUP (ORDER BY v DESC)",
+    "percentile_disc(0.3) WITHIN GROUP (ORDER BY v)",
+    "percentile_approx(v, array(0.3, 0.5))",
+    "approx_count_distinct(k)",
 ];
 
 /// The aggregate that a call resolves to, and the types of its arguments.
@@ -112,6 +137,10 @@ fn results(call: &str, batches: &[Vec<Row>]) -> Vec<String> {
         let column = |(index, to): (usize, &DataType)| {
             let numbers: ArrayRef =
                 Arc::new(batch.iter().map(|row| [row.1, row.2][index]).collect::<Int64Array>());
+            if let DataType::List(element) = to {
+                let offsets = OffsetBuffer::from_lengths(vec![1; batch.len()]);
+                return Arc::new(ListArray::new(element.clone(), offsets, numbers, None)) as ArrayRef;
+            }
             cast(&numbers, to, CastMode::Ansi, &Default::default()).unwrap()
         };
         let arguments: Vec<_> = types.iter().enumerate().map(column).collect();
@@ -143,6 +172,22 @@ proptest! {
         for call in CALLS.iter().filter(|call| !call.contains("ts")) {
             prop_assert_eq!(results(call, &batches), results(call, &[batches.concat()]), "{}", call);
         }
+    }
+}
+
+#[test]
+fn an_overflow_is_remembered_in_the_state() {
+    let batches = [i64::MAX, 1, -5].map(|value| vec![(0, Some(value), None)]);
+    assert_eq!(results("try_sum(v)", &batches), results("try_sum(v)", &[Vec::new()]));
+}
+
+/// Where Spark corrects the bias from a table. The second numbers are its estimates.
+#[test]
+fn a_distinct_count_is_near_sparks_where_it_is_not_equal() {
+    for (count, sparks) in [(1400, 1327.0), (1700, 1609.0), (2000, 1947.0), (2400, 2262.0)] {
+        let sql = format!("SELECT approx_count_distinct(id) FROM range({count})");
+        let ours: f64 = super::values(&resolve(&sql).unwrap())[0].trim_matches(['[', ']']).parse().unwrap();
+        assert!((ours / sparks - 1.0).abs() < 0.01, "{ours} for {sparks}");
     }
 }
 

@@ -1,73 +1,92 @@
-//! Aggregates whose state is the list of a group's values that are not null, in order of arrival.
+//! Aggregates whose state is a list for each group, in order of arrival.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Float64Array, new_empty_array};
+use arrow::array::{Array, ArrayRef, new_empty_array};
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::{concat, filter, is_not_null};
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::compute::{concat, filter, is_not_null, is_null, nullif};
+use arrow::datatypes::DataType;
 use datafusion::logical_expr::EmitTo;
 
 use super::Aggregation;
 use super::fold::{Definition, Fold, NewFold};
 use crate::library::lists::{Lists, offset, pick, sort_keys};
-use crate::library::{Call, floats};
+use crate::library::{Call, access, element_type};
 use crate::{Result, types};
 
 pub(super) fn values(call: Call, distinct: bool) -> Result<Aggregation> {
     let element = if distinct { call.arguments[0].clone().comparable()?.data_type } else { call.type_of(0) };
-    let definition = define(element.clone(), types::list_of(element), distinct, Arc::new(Lists::into_array));
-    Definition { depends_on_row_order: true, ..definition }.apply(call)
+    let collector = Collector { distinct, ..Collector::new(element.clone(), Lists::into_array) };
+    Definition { depends_on_row_order: true, ..collector.define(types::list_of(element)) }.apply(call)
 }
 
-/// The exact percentile, interpolated between the two nearest values.
-pub(super) fn percentile(call: Call, fraction: f64) -> Result<Aggregation> {
-    let finish = move |lists: Lists| -> Result<ArrayRef> {
-        let mut values = floats::normalize(&lists.elements)?.as_primitive::<Float64Type>().values().to_vec();
-        let results = lists.ranges().map(|range| {
-            let group = &mut values[range?];
-            group.sort_unstable_by(f64::total_cmp);
-            let place = group.len().checked_sub(1)? as f64 * fraction;
-            let (below, above) = (group[place.floor() as usize], group[place.ceil() as usize]);
-            Some(if below == above {
-                below
-            } else {
-                (place.ceil() - place) * below + (place - place.floor()) * above
-            })
-        });
-        Ok(Arc::new(results.collect::<Float64Array>()))
-    };
-    define(DataType::Float64, DataType::Float64, false, Arc::new(finish)).apply(call)
+/// The distinct elements of arrays.
+pub(super) fn union(call: Call) -> Result<Aggregation> {
+    let array = call.arguments[0].clone().comparable()?.data_type;
+    let plain = Collector::new(element_type(&array).clone(), Lists::into_array);
+    let collector = Collector { distinct: true, intake: Intake::Elements, ..plain };
+    Definition { depends_on_row_order: true, ..collector.define(array) }.apply(call)
 }
 
-/// Turns the groups' lists into their results.
-type Finish = Arc<dyn Fn(Lists) -> Result<ArrayRef> + Send + Sync>;
-
-fn define(element: DataType, result: DataType, distinct: bool, finish: Finish) -> Definition {
-    let state = Collect::state(&element);
-    let new = move || -> Box<dyn Fold> { Box::new(Collect::new(&element, distinct, finish.clone())) };
-    Definition { result, state, depends_on_row_order: false, new: Arc::new(new) }
+/// What a row adds to its group's list. Nulls are left out.
+#[derive(Clone, Copy)]
+pub(super) enum Intake {
+    Value,
+    /// The elements of an array.
+    Elements,
+    /// A struct of all the arguments, unless the one at this index is null.
+    Arguments {
+        required: usize,
+    },
 }
 
-/// How many values may be added before duplicates are first looked for.
+type Step<T> = Arc<dyn Fn(Lists) -> Result<T> + Send + Sync>;
+
+/// What is collected, and what becomes of it.
+#[derive(Clone)]
+pub(super) struct Collector {
+    pub(super) element: DataType,
+    pub(super) intake: Intake,
+    pub(super) distinct: bool,
+    /// Shortens the lists, without changing the results that they lead to.
+    pub(super) shrink: Option<Step<Lists>>,
+    /// Turns the groups' lists, once shrunk, into their results.
+    pub(super) finish: Step<ArrayRef>,
+}
+
+impl Collector {
+    pub(super) fn new(
+        element: DataType,
+        finish: impl Fn(Lists) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        Self { element, intake: Intake::Value, distinct: false, shrink: None, finish: Arc::new(finish) }
+    }
+
+    pub(super) fn define(self, result: DataType) -> Definition {
+        let state = Collect::state(&self.element);
+        let new = move || -> Box<dyn Fold> { Box::new(Collect::new(self.clone())) };
+        Definition { result, state, depends_on_row_order: false, new: Arc::new(new) }
+    }
+}
+
+/// How many values may be added before the lists are first shortened.
 const SLACK_VALUES: usize = 1 << 16;
 
 pub(super) struct Collect {
+    collector: Collector,
     /// The values of all groups, mixed. There is always one chunk, which gives the type.
     chunks: Vec<ArrayRef>,
     /// The group of each value.
     owners: Vec<usize>,
     groups: usize,
-    distinct: bool,
     compact_at: usize,
-    finish: Finish,
 }
 
 impl Collect {
-    fn new(element: &DataType, distinct: bool, finish: Finish) -> Self {
-        let chunks = vec![new_empty_array(element)];
-        Self { chunks, owners: Vec::new(), groups: 0, distinct, compact_at: SLACK_VALUES, finish }
+    fn new(collector: Collector) -> Self {
+        let chunks = vec![new_empty_array(&collector.element)];
+        Self { collector, chunks, owners: Vec::new(), groups: 0, compact_at: SLACK_VALUES }
     }
 
     pub(super) fn state(element: &DataType) -> Vec<(&'static str, DataType)> {
@@ -82,7 +101,7 @@ impl Collect {
             fold.update(std::slice::from_ref(&lists.elements), &lists.parents().collect::<Vec<_>>())?;
             fold.take_results(EmitTo::All)
         };
-        Self::new(&element, true, Arc::new(finish))
+        Self::new(Collector { distinct: true, ..Collector::new(element, finish) })
     }
 
     fn add(&mut self, values: &ArrayRef, owners: impl Iterator<Item = usize>) -> Result<()> {
@@ -90,25 +109,39 @@ impl Collect {
         self.chunks.push(filter(values, &present)?);
         self.owners
             .extend(owners.zip(present.values()).filter(|(_, present)| *present).map(|(owner, _)| owner));
-        if self.distinct && self.owners.len() > self.compact_at {
+        let can_shorten = self.collector.distinct || self.collector.shrink.is_some();
+        if can_shorten && self.owners.len() > self.compact_at {
             self.compact()?;
         }
         Ok(())
     }
 
-    /// Leaves one chunk, ordered by group, without the duplicates of a set.
+    /// Leaves one chunk, ordered by group, with each list as short as it can be.
     fn compact(&mut self) -> Result<()> {
         let values = concat(&self.chunks.iter().map(ArrayRef::as_ref).collect::<Vec<_>>())?;
         let mut order: Vec<usize> = (0..values.len()).collect();
-        if self.distinct {
+        if self.collector.distinct {
             let (keys, mut seen) = (sort_keys(&values)?, HashSet::new());
             order.retain(|index| seen.insert((self.owners[*index], keys.row(*index))));
         }
         order.sort_by_key(|index| self.owners[*index]);
         self.owners = order.iter().map(|index| self.owners[*index]).collect();
         self.chunks = vec![pick(&values, order.into_iter().map(Some))?];
+        if let Some(shrink) = &self.collector.shrink {
+            let lists = shrink(self.lists(self.groups)?)?;
+            self.owners = lists.parents().collect();
+            self.chunks = vec![lists.elements];
+        }
         self.compact_at = 2 * self.owners.len() + SLACK_VALUES;
         Ok(())
+    }
+
+    /// The lists of the first `count` groups, once compacted.
+    fn lists(&self, count: usize) -> Result<Lists> {
+        let start_of = |group| self.owners.partition_point(|owner| *owner < group);
+        let offsets: Vec<i32> = (0..=count).map(|group| offset(start_of(group))).collect::<Result<_>>()?;
+        let elements = self.chunks[0].slice(0, start_of(count));
+        Ok(Lists { elements, offsets: OffsetBuffer::new(offsets.into()), nulls: None })
     }
 
     fn take_lists(&mut self, groups: EmitTo) -> Result<Lists> {
@@ -117,13 +150,12 @@ impl Collect {
             EmitTo::All => self.groups,
             EmitTo::First(count) => count,
         };
-        let start_of = |group| self.owners.partition_point(|owner| *owner < group);
-        let offsets: Vec<i32> = (0..=taken).map(|group| offset(start_of(group))).collect::<Result<_>>()?;
-        let (values, end) = (self.chunks.remove(0), start_of(taken));
-        self.chunks.push(values.slice(end, values.len() - end));
+        let lists = self.lists(taken)?;
+        let end = lists.elements.len();
+        self.chunks[0] = self.chunks[0].slice(end, self.owners.len() - end);
         self.owners = self.owners[end..].iter().map(|owner| owner - taken).collect();
         self.groups -= taken;
-        Ok(Lists { elements: values.slice(0, end), offsets: OffsetBuffer::new(offsets.into()), nulls: None })
+        Ok(lists)
     }
 }
 
@@ -133,7 +165,14 @@ impl Fold for Collect {
     }
 
     fn update(&mut self, arguments: &[ArrayRef], groups: &[usize]) -> Result<()> {
-        self.add(&arguments[0], groups.iter().copied())
+        match self.collector.intake {
+            Intake::Value => self.add(&arguments[0], groups.iter().copied()),
+            Intake::Elements => self.merge(arguments, groups),
+            Intake::Arguments { required } => {
+                let rows = access::pack(&self.collector.element, arguments.to_vec())?;
+                self.add(&nullif(&rows, &is_null(&arguments[required])?)?, groups.iter().copied())
+            }
+        }
     }
 
     fn merge(&mut self, states: &[ArrayRef], groups: &[usize]) -> Result<()> {
@@ -147,7 +186,7 @@ impl Fold for Collect {
 
     fn take_results(&mut self, groups: EmitTo) -> Result<ArrayRef> {
         let lists = self.take_lists(groups)?;
-        (self.finish)(lists)
+        (self.collector.finish)(lists)
     }
 
     fn bytes(&self) -> usize {

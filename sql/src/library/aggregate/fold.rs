@@ -18,7 +18,7 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 
 use super::collect::Collect;
-use super::{Aggregation, apply};
+use super::{Aggregation, apply, distinct};
 use crate::Result;
 use crate::library::Call;
 
@@ -47,7 +47,12 @@ pub(super) struct Definition {
 }
 
 impl Definition {
-    pub(super) fn apply(self, call: Call) -> Result<Aggregation> {
+    pub(super) fn apply(mut self, mut call: Call) -> Result<Aggregation> {
+        if call.distinct && call.arguments.len() > 1 {
+            distinct::pack_arguments(&mut call, false)?;
+            self.new = distinct::unpacking(self.new);
+            call.name.push_str("<packed>");
+        }
         let (name, argument, result) = (call.name.clone(), call.type_of(0), self.result.clone());
         let signature = Signature::variadic_any(Volatility::Immutable);
         let function =

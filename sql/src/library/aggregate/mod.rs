@@ -3,18 +3,27 @@
 //! Their states are stored in checkpoints, so a state's layout is a format. DataFusion's functions
 //! are used only where the state is plainly the result so far; the others are [`Fold`]s of our own.
 
+mod cardinality;
 mod collect;
+mod distinct;
 mod fold;
+mod fractions;
+mod listagg;
 mod moments;
+mod percentile;
 mod pick;
+mod quantiles;
 mod summary;
+mod tally;
+mod top;
 mod total;
 pub(super) mod user;
 
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use arrow::compute::nullif;
+use arrow::compute::{is_null, nullif};
 use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::{bit_and_or_xor, bool_and_or, count, min_max};
 use datafusion::logical_expr::AggregateUDF;
@@ -25,15 +34,25 @@ use moments::{Association, Shape, Spread};
 use pick::Preference;
 use summary::Summary;
 
-use super::Parameter::{Any, Bool, BoolOr, Double, Rest, Whole};
+use super::Parameter::{
+    Any, AnyOrNull, Array, Bool, BoolOr, Double, Int, Number, Optional, Rest, Whole, WholeOr,
+};
 use super::entry::function;
-use super::{Build, Call, Function, Parameter};
-use crate::resolve::Typed;
+use super::{Build, Call, Function, Parameter, kernel};
+use crate::resolve::{Typed, spell_order};
 use crate::{Error, Result};
 
 pub(crate) struct Aggregation {
     pub(crate) function: AggregateFunction,
     pub(crate) data_type: DataType,
+    /// Whether its `OVER` may have neither an order nor a frame.
+    pub(crate) needs_whole_partition: bool,
+}
+
+impl Aggregation {
+    fn of_whole_partitions(self) -> Self {
+        Self { needs_whole_partition: true, ..self }
+    }
 }
 
 const fn aggregate(
@@ -56,18 +75,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         apply(call, count::count_udaf(), DataType::Int64)
     }),
     aggregate("sum", &[Any], |call| total::total(call, false)),
+    aggregate("try_sum", &[Any], |call| total::total(call, false)),
     aggregate("avg, mean", &[Any], |call| total::total(call, true)),
-    aggregate("try_avg", &[Any], |call| match call.type_of(0) {
-        // Only these can overflow, and a mean's state has no place to remember that.
-        DataType::Decimal128(29.., _) | DataType::Duration(_) => {
-            Err(call.unsupported("of intervals, or of decimals with more than 28 digits,"))
-        }
-        _ => total::total(call, true),
-    }),
+    aggregate("try_avg", &[Any], |call| total::total(call, true)),
     aggregate("min", &[Any], |call| extreme(call, min_max::min_udaf(), Preference::Smallest)),
     aggregate("max", &[Any], |call| extreme(call, min_max::max_udaf(), Preference::Largest)),
-    aggregate("min_by", &[Any, Any], |call| pick::by_key(call, Preference::Smallest)),
-    aggregate("max_by", &[Any, Any], |call| pick::by_key(call, Preference::Largest)),
+    aggregate("min_by", &[Any, Any, Optional(&Int)], |call| top::by_key(call, Preference::Smallest)),
+    aggregate("max_by", &[Any, Any, Optional(&Int)], |call| top::by_key(call, Preference::Largest)),
     aggregate("first, first_value, any_value", &[Any, BoolOr(false)], |call| {
         pick::by_order(call, Preference::First)
     })
@@ -83,23 +97,32 @@ pub(super) const FUNCTIONS: &[Function] = &[
     aggregate("covar_samp", &[Double, Double], |call| Association::SampleCovariance.apply(call)),
     aggregate("covar_pop", &[Double, Double], |call| Association::Covariance.apply(call)),
     aggregate("corr", &[Double, Double], |call| Association::Correlation.apply(call)),
+    aggregate("regr_count", &[Double, Double], |call| apply(call, count::count_udaf(), DataType::Int64)),
+    aggregate("regr_avgx", &[Number, Number], |call| total::total(only_x(call)?, true)),
+    aggregate("regr_avgy", &[Number, Number], |call| total::total(only_x(swapped(call))?, true)),
+    aggregate("regr_sxx", &[Double, Double], |call| Spread::Squares.apply(only_x(call)?)),
+    aggregate("regr_syy", &[Double, Double], |call| Spread::Squares.apply(only_x(swapped(call))?)),
+    aggregate("regr_sxy", &[Double, Double], |call| Association::Products.apply(swapped(call))),
+    aggregate("regr_slope", &[Double, Double], |call| Association::Slope.apply(swapped(call))),
+    aggregate("regr_intercept", &[Double, Double], |call| Association::Intercept.apply(swapped(call))),
+    aggregate("regr_r2", &[Double, Double], |call| Association::Determination.apply(swapped(call))),
     aggregate("collect_list, array_agg", &[Any], |call| collect::values(call, false))
         .spelled(|_, value| format!("collect_list({})", value[0])),
     aggregate("collect_set", &[Any], |call| collect::values(call, true)),
-    aggregate("median", &[Double], |call| collect::percentile(call, 0.5)),
-    aggregate("percentile", &[Double, Any], |call| {
-        if call.type_of(1).is_nested() {
-            return Err(call.unsupported("with an array of fractions"));
-        }
-        let call = call.coerce(1, Double)?;
-        match call.constant(1)? {
-            datafusion::common::ScalarValue::Float64(Some(fraction @ 0.0..=1.0)) => {
-                collect::percentile(call, fraction)
-            }
-            _ => Err(Error::analysis("percentile takes a fraction from 0 to 1")),
-        }
-    })
-    .spelled(|name, arguments| format!("{name}({}, 1)", arguments.join(", "))),
+    aggregate("collect_union", &[Array], collect::union),
+    aggregate("listagg, string_agg", &[Any, AnyOrNull], listagg::listagg).with_within_group(spell_order),
+    aggregate("mode", &[Optional(&Any), Optional(&Bool)], tally::mode)
+        .spelled(tally::spell_mode)
+        .with_within_group(tally::spell_mode_order),
+    aggregate("median", &[Any], percentile::median),
+    aggregate("percentile", &[Any, Any, WholeOr(1)], percentile::percentile),
+    aggregate("percentile_cont", &[Any], percentile::within_group)
+        .with_within_group(percentile::spell_direction),
+    aggregate("percentile_disc", &[Any], percentile::within_group)
+        .with_within_group(percentile::spell_direction),
+    aggregate("percentile_approx, approx_percentile", &[Any, Any, WholeOr(10_000)], quantiles::approximate),
+    aggregate("approx_count_distinct", &[Any, Optional(&Double)], cardinality::approximate)
+        .spelled(|name, arguments| format!("{name}({})", arguments[0])),
     aggregate("bool_and, every", &[Bool], |call| {
         apply(call, bool_and_or::bool_and_udaf(), DataType::Boolean)
     }),
@@ -114,13 +137,53 @@ pub(super) const FUNCTIONS: &[Function] = &[
 fn apply(mut call: Call, function: Arc<AggregateUDF>, data_type: DataType) -> Result<Aggregation> {
     if call.distinct {
         if call.arguments.len() > 1 {
-            return Err(call.unsupported("with DISTINCT and several arguments"));
+            distinct::pack_arguments(&mut call, true)?;
         }
         call.arguments = call.arguments.into_iter().map(Typed::comparable).collect::<Result<_>>()?;
     }
     let arguments = call.arguments.into_iter().map(|argument| argument.expr).collect();
     let function = AggregateFunction::new_udf(function, arguments, call.distinct, None, Vec::new(), None);
-    Ok(Aggregation { function, data_type })
+    Ok(Aggregation { function, data_type, needs_whole_partition: false })
+}
+
+/// Keeps the first `count` arguments. What was read from the others goes into the name, by which the optimiser
+/// tells aggregates apart.
+fn settle(mut call: Call, count: usize, settings: impl Debug) -> Call {
+    call.arguments.truncate(count);
+    call.name = format!("{}<{settings:?}>", call.name);
+    call
+}
+
+/// The value that `WITHIN GROUP` gives a function, and whether it is in descending order.
+fn only_sort_key(call: &mut Call) -> Result<(Typed, bool)> {
+    match call.within_group.pop() {
+        Some((key, order)) if call.within_group.is_empty() && !call.distinct => Ok((key, order.descending)),
+        _ => Err(Error::analysis(format!(
+            "{} needs WITHIN GROUP with one sort key, and no DISTINCT",
+            call.name
+        ))),
+    }
+}
+
+/// `value`, in the rows where `other` is not null.
+fn unless_null(value: Typed, other: Typed) -> Typed {
+    let data_type = value.data_type.clone();
+    kernel::call("unless_null", vec![value, other], data_type, |arguments| {
+        Ok(nullif(&arguments.array(0)?, &is_null(&arguments.array(1)?)?)?)
+    })
+}
+
+/// A regression is written with `y` before `x`.
+fn swapped(mut call: Call) -> Call {
+    call.arguments.reverse();
+    call
+}
+
+/// Leaves the `x` of each complete pair `(y, x)`.
+fn only_x(mut call: Call) -> Result<Call> {
+    let [y, x] = call.take()?;
+    call.arguments = vec![unless_null(x, y)];
+    Ok(call)
 }
 
 fn keeping_type(call: Call, function: Arc<AggregateUDF>) -> Result<Aggregation> {

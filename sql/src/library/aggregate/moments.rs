@@ -10,6 +10,7 @@ pub(super) enum Spread {
     SampleVariance,
     Deviation,
     SampleDeviation,
+    Squares,
 }
 
 /// `sum` divided by its degrees of freedom, if there are any.
@@ -38,6 +39,7 @@ impl Summary<1, 3> for Spread {
             Self::SampleVariance => per(squares, count - 1.0),
             Self::Deviation => per(squares, count).map(f64::sqrt),
             Self::SampleDeviation => per(squares, count - 1.0).map(f64::sqrt),
+            Self::Squares => Some(squares),
         }
     }
 }
@@ -94,6 +96,11 @@ pub(super) enum Association {
     Covariance,
     SampleCovariance,
     Correlation,
+    Products,
+    /// Of the line that best predicts `y` from `x`.
+    Slope,
+    Intercept,
+    Determination,
 }
 
 impl Summary<2, 6> for Association {
@@ -114,12 +121,18 @@ impl Summary<2, 6> for Association {
         [count, x_mean, y_mean, x_squares, y_squares, products]
     }
 
-    fn result(self, [count, _, _, x_squares, y_squares, products]: [f64; 6]) -> Option<f64> {
+    fn result(self, [count, x_mean, y_mean, x_squares, y_squares, products]: [f64; 6]) -> Option<f64> {
         let scale = (x_squares * y_squares).sqrt();
+        let slope = (x_squares != 0.0).then(|| products / x_squares);
         match self {
             Self::Covariance => per(products, count),
             Self::SampleCovariance => per(products, count - 1.0),
             Self::Correlation => (count > 1.0 && scale != 0.0).then(|| products / scale),
+            Self::Products => Some(products),
+            Self::Slope => slope,
+            Self::Intercept => slope.map(|slope| y_mean - slope * x_mean),
+            Self::Determination if y_squares == 0.0 => slope.map(|_| 1.0),
+            Self::Determination => slope.map(|_| products * products / (x_squares * y_squares)),
         }
     }
 }

@@ -1,11 +1,12 @@
 //! `sum` and `avg`. The state of a sum is the sum, null until it has a value; a mean adds a count.
+//! A `try_` form adds whether the sum has overflowed, except for the means that cannot.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, PrimitiveArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, PrimitiveArray};
 use arrow::datatypes::{
     ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Decimal128Type, DurationMicrosecondType, Float64Type,
-    Int64Type,
+    Int64Type, IntervalUnit, IntervalYearMonthType,
 };
 use datafusion::logical_expr::EmitTo;
 
@@ -19,6 +20,12 @@ use crate::types::type_ddl;
 use crate::{Error, Result};
 
 pub(super) fn total(call: Call, is_mean: bool) -> Result<Aggregation> {
+    let can_overflow = !is_mean
+        || matches!(
+            call.type_of(0),
+            DataType::Decimal128(29.., _) | DataType::Duration(_) | DataType::Interval(_)
+        );
+    let form = Form { is_mean, is_try: call.is_try() && can_overflow };
     match call.type_of(0) {
         DataType::Decimal128(precision, scale) => {
             let (precision, scale) = (i32::from(precision), i32::from(scale));
@@ -26,28 +33,36 @@ pub(super) fn total(call: Call, is_mean: bool) -> Result<Aggregation> {
             let digits = (digits.0.min(MAX_PRECISION), digits.1.min(MAX_PRECISION));
             let quotient = Formula::new(Operator::Divide, scale, 0, digits);
             let finish = move |sum, count| quotient.apply(sum, if is_mean { i128::from(count) } else { 1 });
-            define::<Decimal128Type>(
-                decimal(MAX_PRECISION, scale),
-                decimal(digits.0, digits.1),
-                is_mean,
-                finish,
-            )
-            .apply(call)
+            define::<Decimal128Type>(decimal(MAX_PRECISION, scale), decimal(digits.0, digits.1), form, finish)
+                .apply(call)
         }
         interval @ DataType::Duration(_) => {
             let finish = move |sum, count| divide(sum, if is_mean { count } else { 1 }, Rounding::HalfUp);
-            define::<DurationMicrosecondType>(interval.clone(), interval, is_mean, finish).apply(call)
+            define::<DurationMicrosecondType>(interval.clone(), interval, form, finish).apply(call)
+        }
+        interval @ DataType::Interval(IntervalUnit::YearMonth) => {
+            let finish = move |sum, count| {
+                divide(i64::from(sum), if is_mean { count } else { 1 }, Rounding::HalfUp)?.try_into().ok()
+            };
+            define::<IntervalYearMonthType>(interval.clone(), interval, form, finish).apply(call)
         }
         integer if integer.is_integer() && !is_mean => {
-            define::<Int64Type>(DataType::Int64, DataType::Int64, false, |sum, _| Some(sum))
+            define::<Int64Type>(DataType::Int64, DataType::Int64, form, |sum, _| Some(sum))
                 .apply(call.cast(0, &DataType::Int64)?)
         }
         _ => {
             let finish = move |sum, count| Some(if is_mean { sum / count as f64 } else { sum });
-            define::<Float64Type>(DataType::Float64, DataType::Float64, is_mean, finish)
+            define::<Float64Type>(DataType::Float64, DataType::Float64, form, finish)
                 .apply(call.coerce(0, Parameter::Double)?)
         }
     }
+}
+
+#[derive(Clone, Copy)]
+struct Form {
+    is_mean: bool,
+    /// Whether an overflow makes the result null.
+    is_try: bool,
 }
 
 /// The result, from a sum and a count. `None` if it does not fit.
@@ -56,15 +71,23 @@ type Finish<N> = Arc<dyn Fn(N, i64) -> Option<N> + Send + Sync>;
 fn define<T: ArrowPrimitiveType>(
     sum_type: DataType,
     result: DataType,
-    is_mean: bool,
+    Form { is_mean, is_try }: Form,
     finish: impl Fn(T::Native, i64) -> Option<T::Native> + Send + Sync + 'static,
 ) -> Definition {
     let mut state = vec![("sum", sum_type.clone())];
     state.extend(is_mean.then_some(("count", DataType::Int64)));
+    state.extend(is_try.then_some(("overflowed", DataType::Boolean)));
     let (finish, result_type): (Finish<T::Native>, _) = (Arc::new(finish), result.clone());
     let new = move || -> Box<dyn Fold> {
         let (sum_type, result_type, finish) = (sum_type.clone(), result_type.clone(), finish.clone());
-        Box::new(Total::<T> { groups: Vec::new(), is_mean, sum_type, result_type, finish })
+        Box::new(Total::<T> {
+            groups: Vec::new(),
+            overflowed: is_try.then(Vec::new),
+            is_mean,
+            sum_type,
+            result_type,
+            finish,
+        })
     };
     Definition { result, state, depends_on_row_order: false, new: Arc::new(new) }
 }
@@ -72,6 +95,8 @@ fn define<T: ArrowPrimitiveType>(
 struct Total<T: ArrowPrimitiveType> {
     /// The sum and the count. For a plain sum, all that matters is whether the count is zero.
     groups: Vec<(T::Native, i64)>,
+    /// For each group, in a `try_` form.
+    overflowed: Option<Vec<bool>>,
     is_mean: bool,
     sum_type: DataType,
     result_type: DataType,
@@ -83,7 +108,10 @@ impl<T: ArrowPrimitiveType> Total<T> {
         let values = sums.as_primitive::<T>().values();
         let mut add_row = |row: usize| {
             let (sum, count) = &mut self.groups[groups[row]];
-            *sum = sum.add_checked(values[row]).ok()?;
+            match sum.add_checked(values[row]) {
+                Ok(total) => *sum = total,
+                Err(_) => self.overflowed.as_mut()?[groups[row]] = true,
+            }
             *count += count_of(row);
             Some(())
         };
@@ -105,6 +133,9 @@ impl<T: ArrowPrimitiveType> Total<T> {
 impl<T: ArrowPrimitiveType> Fold for Total<T> {
     fn resize(&mut self, groups: usize) {
         self.groups.resize(groups, (T::Native::ZERO, 0));
+        if let Some(overflowed) = &mut self.overflowed {
+            overflowed.resize(groups, false);
+        }
     }
 
     fn update(&mut self, arguments: &[ArrayRef], groups: &[usize]) -> Result<()> {
@@ -112,13 +143,20 @@ impl<T: ArrowPrimitiveType> Fold for Total<T> {
     }
 
     fn merge(&mut self, states: &[ArrayRef], groups: &[usize]) -> Result<()> {
-        match states.get(1).map(|counts| counts.as_primitive::<Int64Type>().values()) {
+        if let (Some(overflowed), Some(flags)) = (&mut self.overflowed, states.last()) {
+            for (flag, group) in flags.as_boolean().iter().zip(groups) {
+                overflowed[*group] |= flag == Some(true);
+            }
+        }
+        match states.get(1).filter(|_| self.is_mean).map(|counts| counts.as_primitive::<Int64Type>().values())
+        {
             Some(counts) => self.add(&states[0], groups, |row| counts[row]),
             None => self.update(states, groups),
         }
     }
 
     fn take_states(&mut self, groups: EmitTo) -> Result<Vec<ArrayRef>> {
+        let overflowed = self.overflowed.as_mut().map(|flags| groups.take_needed(flags));
         let groups = groups.take_needed(&mut self.groups);
         let present = arrow::buffer::BooleanBuffer::collect_bool(groups.len(), |group| groups[group].1 > 0);
         let nulls = Some(arrow::buffer::NullBuffer::new(present)).filter(|nulls| nulls.null_count() > 0);
@@ -127,15 +165,19 @@ impl<T: ArrowPrimitiveType> Fold for Total<T> {
         if self.is_mean {
             states.push(Arc::new(Int64Array::from_iter_values(groups.iter().map(|(_, count)| *count))));
         }
+        states.extend(overflowed.map(|flags| Arc::new(BooleanArray::from(flags)) as ArrayRef));
         Ok(states)
     }
 
     fn take_results(&mut self, groups: EmitTo) -> Result<ArrayRef> {
+        let overflowed = self.overflowed.as_mut().map(|flags| groups.take_needed(flags));
         let groups = groups.take_needed(&mut self.groups);
-        let finish = |(sum, count)| {
-            (count > 0).then(|| (self.finish)(sum, count).ok_or_else(|| self.overflow())).transpose()
+        let finish = |(group, (sum, count)): (usize, _)| match &overflowed {
+            _ if count == 0 => Ok(None),
+            Some(overflowed) => Ok((self.finish)(sum, count).filter(|_| !overflowed[group])),
+            None => (self.finish)(sum, count).map(Some).ok_or_else(|| self.overflow()),
         };
-        let results: PrimitiveArray<T> = groups.into_iter().map(finish).collect::<Result<_>>()?;
+        let results: PrimitiveArray<T> = groups.into_iter().enumerate().map(finish).collect::<Result<_>>()?;
         Ok(Arc::new(results.with_data_type(self.result_type.clone())))
     }
 
