@@ -19,6 +19,7 @@ pub(crate) struct Function {
     parameters: &'static [Parameter],
     pub(crate) build: Build,
     spelling: Spelling,
+    shown_as: Option<Spelling>,
     lambda: Option<LambdaVariables>,
     pub(crate) takes_ignore_nulls: bool,
     /// Set if it takes `WITHIN GROUP`: what follows each sort key in its name.
@@ -108,6 +109,7 @@ pub(super) const fn function(
         parameters,
         build,
         spelling,
+        shown_as: None,
         lambda: None,
         takes_ignore_nulls: false,
         within_group: None,
@@ -126,6 +128,11 @@ pub(super) const fn scalar(
 impl Function {
     pub(super) const fn spelled(self, spelling: Spelling) -> Self {
         Self { spelling, ..self }
+    }
+
+    /// For a name that leaves out an argument. The name under which state is checkpointed keeps them all.
+    pub(super) const fn shown_as(self, spelling: Spelling) -> Self {
+        Self { shown_as: Some(spelling), ..self }
     }
 
     pub(super) const fn infix(self) -> Self {
@@ -224,6 +231,9 @@ impl Function {
         let flag = has_flag.then(|| parts.pop()).flatten();
         let spelling = super::time_arithmetic::spelling(name, arguments).unwrap_or(self.spelling);
         let mut label = Label::compose(&parts, |parts| spelling(name, parts));
+        if let Some(spelling) = self.shown_as {
+            label.shown = Label::compose(&parts, |parts| spelling(name, parts)).shown;
+        }
         if flag.is_some_and(|flag| flag.meaning != "false") {
             label.meaning.push_str(" IGNORE NULLS");
         }

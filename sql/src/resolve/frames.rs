@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits};
+use datafusion::logical_expr::{Expr, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits};
 use itertools::Itertools;
 
 use super::over::Over;
@@ -19,6 +19,8 @@ pub(super) struct Window {
     pub(super) order_by: Vec<SortExpr>,
     pub(super) frame: WindowFrame,
     pub(super) label: String,
+    /// A key, and another frame for the rows in which it is null.
+    pub(super) for_null_key: Option<(Expr, WindowFrame)>,
 }
 
 /// One end of a frame.
@@ -46,12 +48,16 @@ impl Resolver<'_> {
                 (frame, label)
             }
         };
+        let for_null_key = match (keys.first(), frame_of_null_key(&frame)) {
+            (Some(key), Some(frame)) => Some((key.again()?.expr, frame)),
+            _ => None,
+        };
         let orders = over.order.iter().map(|key| key.sort_order().1);
         let order_by =
             keys.into_iter().zip(orders).map(|(key, it)| key.expr.sort(!it.descending, it.nulls_first));
         let ordering =
             if labels.is_empty() { String::new() } else { format!("ORDER BY {} ", labels.join(", ")) };
-        Ok(Window { order_by: order_by.collect(), frame, label: ordering + &frame_label })
+        Ok(Window { order_by: order_by.collect(), frame, label: ordering + &frame_label, for_null_key })
     }
 
     /// The frame and its label. A key that offsets are added to is made fit for that.
@@ -88,12 +94,7 @@ impl Resolver<'_> {
             *key = self.range_key(key, offsets, over.order[0].sort_order().1.descending)?;
         }
         let label = format!("{} BETWEEN {} AND {}", frame.units, start.label, end.label);
-        // DataFusion would take `RANGE ... AND 1 PRECEDING` to need no later row, but a null key's frame has all its peers.
-        let assumed_end =
-            if frame.units == WindowFrameUnits::Range { &WindowFrameBound::CurrentRow } else { &end.bound };
-        let mut frame = WindowFrame::new_bounds(frame.units, start.bound, assumed_end.clone());
-        frame.end_bound = end.bound;
-        Ok((frame, label))
+        Ok((WindowFrame::new_bounds(frame.units, start.bound, end.bound), label))
     }
 
     /// `key` is what a `RANGE` is measured on. Without it, the offset counts rows.
@@ -154,6 +155,17 @@ impl Resolver<'_> {
         let arguments = std::iter::once(Ok(key.clone())).chain(offsets.map(reach)).try_collect()?;
         Ok(kernel::call("range_key", arguments, key.data_type.clone(), |arguments| arguments.array(0)))
     }
+}
+
+/// No offset leads away from the rows whose key is null. But DataFusion takes a `RANGE` that leaves out the current row
+/// to need none of its peers, and so would miss those of other batches.
+fn frame_of_null_key(frame: &WindowFrame) -> Option<WindowFrame> {
+    use WindowFrameBound::{CurrentRow, Following, Preceding};
+    let leaves_out_row = matches!(frame.start_bound, Following(_)) || matches!(frame.end_bound, Preceding(_));
+    let at_peers = |bound: &WindowFrameBound| if bound.is_unbounded() { bound.clone() } else { CurrentRow };
+    (frame.units == WindowFrameUnits::Range && leaves_out_row).then(|| {
+        WindowFrame::new_bounds(frame.units, at_peers(&frame.start_bound), at_peers(&frame.end_bound))
+    })
 }
 
 /// The type that an offset is cast to.

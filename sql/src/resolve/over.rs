@@ -1,7 +1,7 @@
 //! Resolves calls with `OVER`.
 
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
-use datafusion::logical_expr::{Expr, WindowFunctionDefinition, cast};
+use datafusion::logical_expr::{Expr, WindowFunctionDefinition, cast, when};
 use itertools::Itertools;
 
 use super::calls::Parts;
@@ -40,7 +40,7 @@ impl Resolver<'_> {
         let over = Over::of(parts)?;
         let (analytic, filter, label) = self.function_over(parts, &over)?;
         let partition: Vec<Resolved> = over.partition.iter().map(|key| self.resolve(key)).try_collect()?;
-        let Window { order_by, frame: window_frame, label: window } =
+        let Window { order_by, frame: window_frame, label: window, for_null_key } =
             self.window(&over, analytic.own_frame.as_deref())?;
         let label = match partition.iter().map(|key| &key.label).join(", ") {
             _ if partition.is_empty() => format!("{label} OVER ({window})"),
@@ -57,13 +57,20 @@ impl Resolver<'_> {
                 .then_some(NullTreatment::IgnoreNulls),
             distinct: false,
         };
-        let expr = Expr::from(WindowFunction { fun: analytic.function, params });
-        let field = register(&mut self.found.analytics, expr, || self.context.fresh_field(parts.name));
-        let mut value = Typed::column(&field, analytic.data_type.clone());
-        if analytic.yields != analytic.data_type {
-            value.expr = cast(value.expr, analytic.data_type);
+        let mut compute = |params| {
+            let expr = Expr::from(WindowFunction { fun: analytic.function.clone(), params });
+            let field = register(&mut self.found.analytics, expr, || self.context.fresh_field(parts.name));
+            Typed::column(&field, analytic.yields.clone()).expr
+        };
+        let mut expr = compute(params.clone());
+        if let Some((key, window_frame)) = for_null_key {
+            expr = when(key.is_null(), compute(WindowFunctionParams { window_frame, ..params }))
+                .otherwise(expr)?;
         }
-        Ok(Resolved::new(value, Label::new(label)))
+        if analytic.yields != analytic.data_type {
+            expr = cast(expr, analytic.data_type.clone());
+        }
+        Ok(Resolved::new(Typed::new(expr, analytic.data_type), Label::new(label)))
     }
 
     /// The function, its `FILTER` and its label.

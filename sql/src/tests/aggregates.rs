@@ -181,6 +181,22 @@ fn an_overflow_is_remembered_in_the_state() {
     assert_eq!(results("try_sum(v)", &batches), results("try_sum(v)", &[Vec::new()]));
 }
 
+/// The corpus cannot have this case, since its queries are split into partitions. The numbers are Spark's, from one.
+#[test]
+fn an_approximate_percentile_of_many_rows_is_sparks() {
+    let rows = [(0..130_000).map(|id| (0, Some(id * 7919 % 100_003), None)).collect()];
+    let coarse = results("percentile_approx(v, array(0.01, 0.25, 0.5, 0.9, 0.999), 100)", &rows);
+    assert!(coarse[0].contains("[0, 24070, 49874, 89481, 100002]"), "{coarse:?}");
+    let fine = results("percentile_approx(v, array(0.1, 0.5, 0.77))", &rows);
+    assert!(fine[0].contains("[9991, 49996, 77003]"), "{fine:?}");
+}
+
+#[test]
+fn sketches_of_different_sizes_are_stored_under_different_names() {
+    let plan = resolve("SELECT approx_count_distinct(k, 0.01) FROM events").unwrap();
+    assert!(plan.plan().to_string().contains("approx_count_distinct(k, 0.01)"));
+}
+
 /// Where Spark corrects the bias from a table. The second numbers are its estimates.
 #[test]
 fn a_distinct_count_is_near_sparks_where_it_is_not_equal() {

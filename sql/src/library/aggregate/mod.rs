@@ -97,7 +97,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
     aggregate("covar_samp", &[Double, Double], |call| Association::SampleCovariance.apply(call)),
     aggregate("covar_pop", &[Double, Double], |call| Association::Covariance.apply(call)),
     aggregate("corr", &[Double, Double], |call| Association::Correlation.apply(call)),
-    aggregate("regr_count", &[Double, Double], |call| apply(call, count::count_udaf(), DataType::Int64)),
+    aggregate("regr_count", &[Double, Double], |call| {
+        // DataFusion counts one argument much faster than two, but it is pairs that are distinct.
+        let call = if call.distinct { call } else { only_x(call)? };
+        apply(call, count::count_udaf(), DataType::Int64)
+    }),
     aggregate("regr_avgx", &[Number, Number], |call| total::total(only_x(call)?, true)),
     aggregate("regr_avgy", &[Number, Number], |call| total::total(only_x(swapped(call))?, true)),
     aggregate("regr_sxx", &[Double, Double], |call| Spread::Squares.apply(only_x(call)?)),
@@ -112,7 +116,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     aggregate("collect_union", &[Array], collect::union),
     aggregate("listagg, string_agg", &[Any, AnyOrNull], listagg::listagg).with_within_group(spell_order),
     aggregate("mode", &[Optional(&Any), Optional(&Bool)], tally::mode)
-        .spelled(tally::spell_mode)
+        .shown_as(tally::spell_mode)
         .with_within_group(tally::spell_mode_order),
     aggregate("median", &[Any], percentile::median),
     aggregate("percentile", &[Any, Any, WholeOr(1)], percentile::percentile),
@@ -122,7 +126,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .with_within_group(percentile::spell_direction),
     aggregate("percentile_approx, approx_percentile", &[Any, Any, WholeOr(10_000)], quantiles::approximate),
     aggregate("approx_count_distinct", &[Any, Optional(&Double)], cardinality::approximate)
-        .spelled(|name, arguments| format!("{name}({})", arguments[0])),
+        .shown_as(|name, arguments| format!("{name}({})", arguments[0])),
     aggregate("bool_and, every", &[Bool], |call| {
         apply(call, bool_and_or::bool_and_udaf(), DataType::Boolean)
     }),
