@@ -1,5 +1,6 @@
 //! What an entry of the library declares, and how a call is checked against it.
 
+use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, WindowFunctionDefinition};
@@ -18,8 +19,11 @@ pub(crate) struct Function {
     parameters: &'static [Parameter],
     pub(crate) build: Build,
     spelling: Spelling,
+    shown_as: Option<Spelling>,
     lambda: Option<LambdaVariables>,
     pub(crate) takes_ignore_nulls: bool,
+    /// Set if it takes `WITHIN GROUP`: what follows each sort key in its name.
+    pub(crate) within_group: Option<fn(SortOptions) -> String>,
     pub(crate) is_random: bool,
 }
 
@@ -48,6 +52,8 @@ pub(crate) struct Analytic {
     pub(crate) yields: DataType,
     /// The type that Spark's has.
     pub(crate) data_type: DataType,
+    /// For a function that takes no frame, the one that shows in its name.
+    pub(crate) own_frame: Option<String>,
 }
 
 /// A generator makes a row of each element of `list`.
@@ -83,8 +89,10 @@ pub(crate) enum Parameter {
     Lambda,
     /// With a default, which shows in the name of the result.
     IntOr(i32),
+    WholeOr(i32),
     TextOr(&'static str),
     BoolOr(bool),
+    AnyOrNull,
     Optional(&'static Parameter),
     /// Any number of further arguments.
     Rest(&'static Parameter),
@@ -96,7 +104,17 @@ pub(super) const fn function(
     build: Build,
 ) -> Function {
     let spelling: Spelling = |name, arguments| format!("{name}({})", arguments.join(", "));
-    Function { names, parameters, build, spelling, lambda: None, takes_ignore_nulls: false, is_random: false }
+    Function {
+        names,
+        parameters,
+        build,
+        spelling,
+        shown_as: None,
+        lambda: None,
+        takes_ignore_nulls: false,
+        within_group: None,
+        is_random: false,
+    }
 }
 
 pub(super) const fn scalar(
@@ -110,6 +128,11 @@ pub(super) const fn scalar(
 impl Function {
     pub(super) const fn spelled(self, spelling: Spelling) -> Self {
         Self { spelling, ..self }
+    }
+
+    /// For a name that leaves out an argument. The name under which state is checkpointed keeps them all.
+    pub(super) const fn shown_as(self, spelling: Spelling) -> Self {
+        Self { shown_as: Some(spelling), ..self }
     }
 
     pub(super) const fn infix(self) -> Self {
@@ -127,6 +150,10 @@ impl Function {
     /// For an aggregate, `IGNORE NULLS` becomes a second argument, `true`.
     pub(super) const fn with_ignore_nulls(self) -> Self {
         Self { takes_ignore_nulls: true, ..self }
+    }
+
+    pub(super) const fn with_within_group(self, spell_order: fn(SortOptions) -> String) -> Self {
+        Self { within_group: Some(spell_order), ..self }
     }
 
     pub(super) const fn random(self) -> Self {
@@ -204,10 +231,22 @@ impl Function {
         let flag = has_flag.then(|| parts.pop()).flatten();
         let spelling = super::time_arithmetic::spelling(name, arguments).unwrap_or(self.spelling);
         let mut label = Label::compose(&parts, |parts| spelling(name, parts));
+        if let Some(spelling) = self.shown_as {
+            label.shown = Label::compose(&parts, |parts| spelling(name, parts)).shown;
+        }
         if flag.is_some_and(|flag| flag.meaning != "false") {
             label.meaning.push_str(" IGNORE NULLS");
         }
         label
+    }
+
+    /// Calls one of the library's scalar functions, with all its arguments.
+    pub(crate) fn invoke(name: &str, arguments: Vec<Typed>, zone: &TimeZone) -> Result<Typed> {
+        let Some(function @ Self { build: Build::Scalar(build), .. }) = super::built_in(name) else {
+            return Err(Error::analysis(format!("there is no scalar function `{name}`")));
+        };
+        let arguments = arguments.into_iter().map(|value| Resolved::new(value, Label::new("")));
+        build(function.call(name, arguments.collect(), zone)?)
     }
 
     /// Coerces the arguments, which [`complete`](Self::complete) has counted.
@@ -237,9 +276,10 @@ impl Function {
 impl Parameter {
     fn default(self) -> Option<ScalarValue> {
         match self {
-            Self::IntOr(default) => Some(default.into()),
+            Self::IntOr(default) | Self::WholeOr(default) => Some(default.into()),
             Self::TextOr(default) => Some(default.into()),
             Self::BoolOr(default) => Some(default.into()),
+            Self::AnyOrNull => Some(ScalarValue::Null),
             _ => None,
         }
     }
@@ -253,13 +293,13 @@ impl Parameter {
         let is_time = matches!(actual, DataType::Date32 | DataType::Timestamp(..));
         let keep_or = |keep: bool, fallback: DataType| if keep { actual.clone() } else { fallback };
         let (target, fits, description) = match self {
-            Self::Any | Self::Operand | Self::Lambda => return Ok(actual.clone()),
+            Self::Any | Self::AnyOrNull | Self::Operand | Self::Lambda => return Ok(actual.clone()),
             Self::Optional(inner) | Self::Rest(inner) => return inner.accept(actual),
             Self::Bool | Self::BoolOr(_) => (DataType::Boolean, *actual == DataType::Boolean, "BOOLEAN"),
             Self::Int | Self::IntOr(_) => (DataType::Int32, actual.is_numeric(), "INT"),
             Self::Long => (DataType::Int64, actual.is_numeric(), "BIGINT"),
             Self::Double => (DataType::Float64, actual.is_numeric(), "DOUBLE"),
-            Self::Whole => {
+            Self::Whole | Self::WholeOr(_) => {
                 (keep_or(actual.is_integer(), DataType::Int32), actual.is_integer(), "a whole number")
             }
             Self::Number => {
