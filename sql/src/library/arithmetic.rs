@@ -4,10 +4,10 @@ use std::fmt::Display;
 
 use arrow::datatypes::{ArrowNativeTypeOp, DataType};
 
-use super::Parameter::{Int, Number, Operand, Whole};
+use super::Parameter::{Number, Operand, Whole};
 use super::entry::scalar;
 use super::rows::{Input, Output};
-use super::{Call, Function, decimal, time_arithmetic};
+use super::{Call, Function, decimal, intervals, time_arithmetic};
 use crate::resolve::{Typed, coerce};
 use crate::types::type_ddl;
 use crate::{Error, Result};
@@ -46,7 +46,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     scalar("unary -", &[Operand], |call| negate(call, false)).spelled(|_, it| format!("(- {})", it[0])),
     scalar("negative", &[Operand], |call| negate(call, false)),
     scalar("abs", &[Operand], |call| negate(call, true)),
-    scalar("unary +, positive", &[Number], |mut call| call.take().map(|[value]| value))
+    scalar("unary +, positive", &[Operand], |call| signed(call)?.take().map(|[value]| value))
         .spelled(|_, it| format!("(+ {})", it[0])),
     scalar("&, |, ^", &[Whole, Whole], |call| {
         let call = call.unified()?;
@@ -61,8 +61,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
         by_type!(call, integers, T => call.map::<T, T>(result, |value| Ok(Some(!value))))
     })
     .spelled(|_, it| format!("~{}", it[0])),
-    scalar("shiftleft, shiftright", &[Whole, Int], shift),
-    scalar("<<, >>", &[Whole, Int], shift).infix(),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -179,13 +177,13 @@ where
     })
 }
 
-fn negate(mut call: Call, only_if_negative: bool) -> Result<Typed> {
-    if !matches!(
-        call.type_of(0),
-        DataType::Duration(_) | DataType::Interval(arrow::datatypes::IntervalUnit::YearMonth)
-    ) {
-        call = call.coerce(0, Number)?;
-    }
+/// Coerces the operand of a sign to a number, unless it is an interval.
+fn signed(call: Call) -> Result<Call> {
+    if intervals::has_units(&call.type_of(0)) { Ok(call) } else { call.coerce(0, Number) }
+}
+
+fn negate(call: Call, only_if_negative: bool) -> Result<Typed> {
+    let call = signed(call)?;
     let (result, narrow_interval) = (call.type_of(0), call.arguments[0].narrow_interval);
     let failure = Failure::of(&call, &result);
     let negated = by_type!(
@@ -200,14 +198,4 @@ fn negate(mut call: Call, only_if_negative: bool) -> Result<Typed> {
         })
     );
     Ok(Typed { narrow_interval, ..negated? })
-}
-
-fn shift(call: Call) -> Result<Typed> {
-    let result = if call.type_of(0) == DataType::Int64 { DataType::Int64 } else { DataType::Int32 };
-    let left = matches!(call.name.as_str(), "shiftleft" | "<<");
-    let call = call.cast(0, &result)?;
-    by_type!(call, [Int32 i32, Int64 i64], T => call.map::<(T, i32), T>(result, move |(value, bits)| {
-        let bits = bits.cast_unsigned();
-        Ok(Some(if left { value.wrapping_shl(bits) } else { value.wrapping_shr(bits) }))
-    }))
 }

@@ -13,7 +13,7 @@ use super::access::search;
 use super::entry::scalar;
 use super::lists::{Lists, element_type, pick, sort_keys};
 use super::rows;
-use super::{Call, Function};
+use super::{Call, Function, comparator};
 use crate::resolve::{Typed, coerce};
 use crate::types::list_of;
 use crate::{Error, Result};
@@ -63,14 +63,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
         sort(call, !ascending, false)
     }),
     scalar("array_sort", &[AnArray, Optional(&super::Parameter::Lambda)], |call| {
-        if call.arguments.len() > 1 { Err(call.unsupported("with a comparator")) } else { sort(call, false, true) }
+        if call.arguments.len() > 1 { comparator::sort(call) } else { sort(call, false, true) }
     })
     .with_lambda(|earlier| Some(vec![element_type(earlier[0]).clone(); 2]))
-    .spelled(|name, array| {
+    .spelled(|name, arguments| {
+        let [array] = arguments else { return format!("{name}({})", arguments.join(", ")) };
         let x = "namedlambdavariable()";
         let order = format!("(IF(({x} < {x}), -1, (IF(({x} > {x}), 1, 0))))");
         let nulls = format!("(IF((({x} IS NULL) AND ({x} IS NULL)), 0, (IF(({x} IS NULL), 1, (IF(({x} IS NULL), -1, {order}))))))");
-        format!("{name}({}, lambdafunction({nulls}, {x}, {x}))", array[0])
+        format!("{name}({array}, lambdafunction({nulls}, {x}, {x}))")
     }),
     scalar("array_distinct", &[AnArray], |call| {
         orderable(&call)?;
@@ -113,6 +114,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
             let others: HashSet<_> = right.parents().zip(&other_keys).collect();
             left.retain(|row, index| others.contains(&(row, keys.row(index))) == keeps_shared)?.into_array()
         })
+    }),
+    scalar("arrays_overlap", &[AnArray, AnArray], |call| {
+        let call = call.unified()?;
+        orderable(&call)?;
+        call.kernel(DataType::Boolean, |arguments| overlap(&Lists::of(&arguments.array(0)?)?, &Lists::of(&arguments.array(1)?)?))
     }),
     scalar("flatten", &[AnArray], |call| match element_type(&call.type_of(0)) {
         result @ DataType::List(_) => call.kernel(result.clone(), |arguments| {
@@ -158,7 +164,7 @@ pub(super) fn array(call: Call) -> Result<Typed> {
     })
 }
 
-fn stacked(arrays: &[ArrayRef]) -> Result<ArrayRef> {
+pub(super) fn stacked(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(concat(&arrays.iter().map(ArrayRef::as_ref).collect::<Vec<_>>())?)
 }
 
@@ -210,15 +216,31 @@ fn orderable(call: &Call) -> Result<DataType> {
 }
 
 /// Casts an array and a value so that the value could be an element.
-fn agree_on_element(call: Call) -> Result<Call> {
+pub(super) fn agree_on_element(call: Call) -> Result<Call> {
     let element =
         coerce::wider(element_type(&call.type_of(0)), &call.type_of(1)).ok_or_else(|| call.mismatch())?;
     call.cast(0, &list_of(element.clone()))?.cast(1, &element)
 }
 
-fn distinct(lists: &Lists) -> Result<Lists> {
+pub(super) fn distinct(lists: &Lists) -> Result<Lists> {
     let (keys, mut seen) = (sort_keys(&lists.elements)?, HashSet::new());
     lists.retain(|row, index| seen.insert((row, keys.row(index))))
+}
+
+/// Null where two arrays share no value, but a null in one might have been an element of the other.
+fn overlap(left: &Lists, right: &Lists) -> Result<ArrayRef> {
+    let (keys, other_keys) = (sort_keys(&left.elements)?, sort_keys(&right.elements)?);
+    let (is_null, other_is_null) = (null_test(&left.elements), null_test(&right.elements));
+    let others: HashSet<_> = right.parents().zip(&other_keys).collect();
+    let verdict = |row: usize| {
+        let (mut own, mut other) = (left.range(row)?, right.range(row)?);
+        if own.clone().any(|index| !is_null(index) && others.contains(&(row, keys.row(index)))) {
+            return Some(true);
+        }
+        (own.is_empty() || other.is_empty() || !(own.any(&is_null) || other.any(&other_is_null)))
+            .then_some(false)
+    };
+    Ok(Arc::new((0..left.rows()).map(verdict).collect::<BooleanArray>()))
 }
 
 /// Null is the smallest value, unless `nulls_last`.

@@ -2,16 +2,16 @@
 
 use arrow::datatypes::DataType::{self, Date32, Int32};
 
-use super::Parameter::{Date as ADate, Instant, Int, Number, Operand, Optional, Text, Timestamp};
+use super::Parameter::{Date as ADate, Instant, Int, Operand, Text, Timestamp};
 use super::entry::scalar;
 use super::rows::{self, Compiled, Str};
 use super::time_arithmetic::{in_range, instant_near, split};
-use super::{Call, Function};
+use super::{Call, Function, intervals};
 use crate::datetime::{
-    Date, DateTime, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, TimeZone,
+    Date, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, TimeZone,
 };
-use crate::resolve::Typed;
 use crate::resolve::coerce::decimal;
+use crate::resolve::{IntervalUnit, Typed};
 use crate::{Error, Result, types};
 
 pub(super) const WEEKDAYS: [&str; 7] =
@@ -69,35 +69,48 @@ pub(super) const FUNCTIONS: &[Function] = &[
             days.map(Some).ok_or_else(|| Error::runtime(format!("{year}-{month:02}-{day:02} is not a date")))
         })
     }),
-    scalar("make_timestamp", &[Int, Int, Int, Int, Int, Number, Optional(&Text)], make_timestamp),
 ];
 
 fn extract(mut call: Call) -> Result<Typed> {
     let Some(field) = call.constant_text(0)? else { return Typed::null(&DataType::Float64) };
-    if matches!(call.type_of(1), DataType::Duration(_) | DataType::Interval(_)) {
-        return Err(call.unsupported("from an interval"));
-    }
     call.arguments.remove(0);
     call.name = format!("extract<{}>", field.to_uppercase());
+    if matches!(call.type_of(0), DataType::Duration(_) | DataType::Interval(_)) {
+        return intervals::part(call, &field, unit_of_field(&field.to_uppercase()));
+    }
     part(call, &field.to_uppercase())
 }
 
+/// The fields that an interval has too.
+fn unit_of_field(field: &str) -> Option<IntervalUnit> {
+    Some(match field {
+        "YEAR" | "Y" | "YEARS" | "YR" | "YRS" => IntervalUnit::Year,
+        "MONTH" | "MON" | "MONS" | "MONTHS" => IntervalUnit::Month,
+        "DAY" | "D" | "DAYS" => IntervalUnit::Day,
+        "HOUR" | "H" | "HOURS" | "HR" | "HRS" => IntervalUnit::Hour,
+        "MINUTE" | "M" | "MIN" | "MINS" | "MINUTES" => IntervalUnit::Minute,
+        "SECOND" | "S" | "SEC" | "SECONDS" | "SECS" => IntervalUnit::Second,
+        _ => return None,
+    })
+}
+
 fn part(call: Call, field: &str) -> Result<Typed> {
-    match field {
-        "YEAR" | "Y" | "YEARS" | "YR" | "YRS" => of_date(call, |date| date.year),
-        "YEAROFWEEK" => of_date(call, |date| thursday_of_week(date).year),
-        "QUARTER" | "QTR" => of_date(call, |date| date.month.div_ceil(3) as i32),
-        "MONTH" | "MON" | "MONS" | "MONTHS" => of_date(call, |date| date.month as i32),
-        "WEEK" | "W" | "WEEKS" => {
+    use IntervalUnit::{Day, Hour, Minute, Month, Second, Year};
+    match (unit_of_field(field), field) {
+        (Some(Year), _) => of_date(call, |date| date.year),
+        (_, "YEAROFWEEK") => of_date(call, |date| thursday_of_week(date).year),
+        (_, "QUARTER" | "QTR") => of_date(call, |date| date.month.div_ceil(3) as i32),
+        (Some(Month), _) => of_date(call, |date| date.month as i32),
+        (_, "WEEK" | "W" | "WEEKS") => {
             of_date(call, |date| thursday_of_week(date).day_of_year().div_ceil(7) as i32)
         }
-        "DAY" | "D" | "DAYS" => of_date(call, |date| date.day as i32),
-        "DAYOFWEEK" | "DOW" => of_date(call, |date| (date.weekday() as i32 + 1) % 7 + 1),
-        "DAYOFWEEK_ISO" | "DOW_ISO" => of_date(call, |date| date.weekday() as i32 + 1),
-        "DOY" => of_date(call, |date| date.day_of_year() as i32),
-        "HOUR" | "H" | "HOURS" | "HR" | "HRS" => of_time(call, MICROS_PER_DAY, MICROS_PER_HOUR),
-        "MINUTE" | "M" | "MIN" | "MINS" | "MINUTES" => of_time(call, MICROS_PER_HOUR, MICROS_PER_MINUTE),
-        "SECOND" | "S" | "SEC" | "SECONDS" | "SECS" => {
+        (Some(Day), _) => of_date(call, |date| date.day as i32),
+        (_, "DAYOFWEEK" | "DOW") => of_date(call, |date| (date.weekday() as i32 + 1) % 7 + 1),
+        (_, "DAYOFWEEK_ISO" | "DOW_ISO") => of_date(call, |date| date.weekday() as i32 + 1),
+        (_, "DOY") => of_date(call, |date| date.day_of_year() as i32),
+        (Some(Hour), _) => of_time(call, MICROS_PER_DAY, MICROS_PER_HOUR),
+        (Some(Minute), _) => of_time(call, MICROS_PER_HOUR, MICROS_PER_MINUTE),
+        (Some(Second), _) => {
             let call = call.coerce(0, Timestamp)?;
             let zone = call.zone_of(0);
             call.map::<i64, i128>(decimal(8, 6), move |time| {
@@ -168,24 +181,4 @@ impl Unit {
             _ => Some(zone.to_utc(i64::from(self.first_day(split(local).0)?).checked_mul(MICROS_PER_DAY)?)),
         }
     }
-}
-
-fn make_timestamp(call: Call) -> Result<Typed> {
-    let named = if call.arguments.len() == 7 { call.constant_text(6)? } else { None };
-    let zone = named.map_or_else(|| Ok(call.zone.clone()), |name| TimeZone::parse(&name))?;
-    type Fields = (i32, i32, i32, i32, i32, i128);
-    call.cast(5, &decimal(16, 6))?.map::<Fields, i64>(
-        types::timestamp(),
-        move |(year, month, day, hour, minute, micros)| {
-            let [month, day, hour, minute] = [month, day, hour, minute].map(i32::cast_unsigned);
-            let start =
-                DateTime { date: Date { year, month, day }, hour, minute, second: 0, micro: 0 }.to_micros();
-            // Exactly 60 seconds is allowed, for a leap second.
-            let micros = i64::try_from(micros).ok().filter(|micros| (0..=MICROS_PER_MINUTE).contains(micros));
-            let local = start.zip(micros).and_then(|(start, micros)| start.checked_add(micros));
-            let local = local
-                .ok_or_else(|| Error::runtime("make_timestamp was given a field that is out of range"))?;
-            Ok(Some(zone.to_utc(local)))
-        },
-    )
 }

@@ -1,14 +1,15 @@
 //! Functions that make rows. Each gives an array, whose elements the plan then unnests.
 
 use arrow::datatypes::DataType;
+use itertools::Itertools;
 
 use super::Parameter::{Any, Array, Rest, Text};
 use super::access::pack;
 use super::entry::function;
 use super::lists::{Lists, element_type};
-use super::{Build, Call, Function, Generated, arrays, json};
+use super::{Build, Call, Function, Generated, arrays, json, zips};
 use crate::resolve::Typed;
-use crate::{Result, types};
+use crate::{Error, Result, types};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("explode, explode_outer", &[Any], Build::Generator(|call| explode(call, false))),
@@ -22,6 +23,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         }),
     ),
     function("json_tuple", &[Text, Text, Rest(&Text)], Build::Generator(json_tuple)),
+    function("stack", &[Any, Any, Rest(&Any)], Build::Generator(stack)),
 ];
 
 fn explode(mut call: Call, with_position: bool) -> Result<Generated> {
@@ -46,6 +48,38 @@ fn explode(mut call: Call, with_position: bool) -> Result<Generated> {
         }
         lists.with_elements(pack(element_type(arguments.result_type()), columns)?).into_array()
     })?;
+    Ok(Generated { list, is_struct: true })
+}
+
+/// The most rows that `stack` makes of one.
+const MAX_STACKED_ROWS: usize = 10_000;
+
+/// Deals the values out into a number of rows, and pads the end with nulls.
+fn stack(mut call: Call) -> Result<Generated> {
+    let count = call.arguments.remove(0);
+    let rows = count.constant_integer()?.filter(|_| count.data_type == DataType::Int32);
+    let rows =
+        rows.and_then(|rows| usize::try_from(rows).ok()).filter(|rows| (1..=MAX_STACKED_ROWS).contains(rows));
+    let rows = rows.ok_or_else(|| {
+        Error::analysis(format!(
+            "stack takes first a number of rows: a constant INT from 1 to {MAX_STACKED_ROWS}"
+        ))
+    })?;
+    let width = call.arguments.len().div_ceil(rows);
+    let mut columns = Vec::new();
+    for first in 0..width {
+        let mut cells: Vec<Typed> = call.arguments.iter().skip(first).step_by(width).cloned().collect();
+        cells.resize(rows, Typed::null(&DataType::Null)?);
+        if !cells.iter().map(|cell| &cell.data_type).filter(|it| !it.is_null()).all_equal() {
+            return Err(Error::analysis(format!(
+                "the values of column {} of stack differ in type; add a cast",
+                first + 1
+            )));
+        }
+        columns.push(arrays::array(call.other("array", cells))?);
+    }
+    let argument_names = (0..width).map(|index| Some(format!("col{index}"))).collect();
+    let list = zips::arrays_zip(Call { argument_names, ..call.other("arrays_zip", columns) })?;
     Ok(Generated { list, is_struct: true })
 }
 

@@ -1,23 +1,29 @@
-//! Intervals made from numbers, and calendar intervals added to timestamps.
+//! Intervals made from numbers and taken apart, and calendar intervals added to timestamps.
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, IntervalMonthDayNanoArray, TimestampMicrosecondArray};
+use arrow::array::{ArrayRef, AsArray, IntervalMonthDayNanoArray, TimestampMicrosecondArray};
 use arrow::compute::try_binary;
-use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit};
+use arrow::datatypes::{
+    DataType, DurationMicrosecondType, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
+    IntervalUnit as ArrowUnit, IntervalYearMonthType, TimeUnit,
+};
 use arrow::error::ArrowError;
 
-use super::Parameter::{IntOr, Number, Optional};
+use super::Parameter::{Int, IntOr, Number, Optional};
 use super::entry::scalar;
-use super::rows::Input;
-use super::time_arithmetic::{Step, in_range};
+use super::rows::{self, Input, RowNumber};
+use super::time_arithmetic::{Step, add_months, in_range};
 use super::{Call, Function};
-use crate::Result;
 use crate::datetime::{MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, TimeZone};
 use crate::interval::Interval;
-use crate::resolve::Typed;
+use crate::resolve::{IntervalFields, IntervalUnit, Typed};
+use crate::types::type_ddl;
+use crate::{Error, Result};
 
-pub(super) const CALENDAR: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
+pub(super) const CALENDAR: DataType = DataType::Interval(ArrowUnit::MonthDayNano);
+pub(super) const DAY_TIME: DataType = DataType::Duration(TimeUnit::Microsecond);
+pub(super) const YEAR_MONTH: DataType = DataType::Interval(ArrowUnit::YearMonth);
 
 pub(super) const FUNCTIONS: &[Function] = &[
     scalar(
@@ -26,15 +32,33 @@ pub(super) const FUNCTIONS: &[Function] = &[
         make_interval,
     )
     .spelled(|name, parts| spell_with_seconds(name, parts, 6)),
-    scalar("make_dt_interval", &[IntOr(0), IntOr(0), IntOr(0), Optional(&Number)], |call| {
-        let result = DataType::Duration(TimeUnit::Microsecond);
-        with_seconds(call, 3)?.map::<(i32, i32, i32, i128), i64>(result, |(days, hours, minutes, micros)| {
-            let micros = i128::from(days) * i128::from(MICROS_PER_DAY) + clock(hours, minutes, micros);
-            in_range(micros.try_into().ok())
+    scalar(
+        "try_make_interval",
+        &[Int, IntOr(0), IntOr(0), IntOr(0), IntOr(0), IntOr(0), Optional(&Number)],
+        make_interval,
+    )
+    .spelled(|name, parts| spell_with_seconds(name, parts, 6)),
+    scalar("make_ym_interval", &[IntOr(0), IntOr(0)], |call| {
+        call.map::<(i32, i32), i32>(YEAR_MONTH, |(years, months)| {
+            in_range((i64::from(years) * 12 + i64::from(months)).try_into().ok())
         })
+    }),
+    scalar("make_dt_interval", &[IntOr(0), IntOr(0), IntOr(0), Optional(&Number)], |call| {
+        with_seconds(call, 3)?.map::<(i32, i32, i32, i128), i64>(
+            DAY_TIME,
+            |(days, hours, minutes, micros)| {
+                let micros = i128::from(days) * i128::from(MICROS_PER_DAY) + clock(hours, minutes, micros);
+                in_range(micros.try_into().ok())
+            },
+        )
     })
     .spelled(|name, parts| spell_with_seconds(name, parts, 3)),
 ];
+
+/// Whether this is a day-time or a year-month interval.
+pub(super) fn has_units(data_type: &DataType) -> bool {
+    matches!(*data_type, DAY_TIME | YEAR_MONTH)
+}
 
 /// Makes the argument at `index`, which may be left out, a number of seconds counted in microseconds.
 fn with_seconds(mut call: Call, index: usize) -> Result<Call> {
@@ -58,7 +82,8 @@ fn clock(hours: i32, minutes: i32, micros: i128) -> i128 {
 fn make_interval(call: Call) -> Result<Typed> {
     type Dates = (i32, i32, i32, i32);
     type Clock = (i32, i32, i128);
-    with_seconds(call, 6)?.kernel(CALENDAR, |arguments| {
+    let is_try = call.is_try();
+    with_seconds(call, 6)?.kernel(CALENDAR, move |arguments| {
         let (dates, clocks) = (Dates::reader(arguments, 0)?, Clock::reader(arguments, 4)?);
         let interval = |row| {
             let (years, months, weeks, days) = Dates::get(&dates, row);
@@ -71,8 +96,11 @@ fn make_interval(call: Call) -> Result<Typed> {
         };
         let nulls = arguments.nulls();
         let is_null = |row| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
-        let rows =
-            (0..arguments.rows()).map(|row| if is_null(row) { Ok(None) } else { in_range(interval(row)) });
+        let rows = (0..arguments.rows()).map(|row| match interval(row) {
+            _ if is_null(row) => Ok(None),
+            None if is_try => Ok(None),
+            interval => in_range(interval),
+        });
         Ok(Arc::new(rows.collect::<Result<IntervalMonthDayNanoArray>>()?))
     })
 }
@@ -81,15 +109,75 @@ pub(crate) fn from_arrow(interval: IntervalMonthDayNano) -> Interval {
     Interval { months: interval.months, days: interval.days, micros: interval.nanoseconds / 1000 }
 }
 
-/// Moves `time` by the months and days on the wall clock, and then by the rest in elapsed time.
-pub(super) fn shift(mut time: i64, interval: Interval, sign: i64, zone: &TimeZone) -> Option<i64> {
+/// A column of intervals of any kind, or of `BIGINT` microseconds. What stands for a null is arbitrary.
+pub(super) fn values(column: &ArrayRef) -> Result<Vec<Interval>> {
+    let none = Interval::default();
+    Ok(match *column.data_type() {
+        CALENDAR => column
+            .as_primitive::<IntervalMonthDayNanoType>()
+            .values()
+            .iter()
+            .copied()
+            .map(from_arrow)
+            .collect(),
+        YEAR_MONTH => {
+            let months = column.as_primitive::<IntervalYearMonthType>().values();
+            months.iter().map(|&months| Interval { months, ..none }).collect()
+        }
+        DAY_TIME => {
+            let split = |it: &i64| Interval {
+                days: (it / MICROS_PER_DAY) as i32,
+                micros: it % MICROS_PER_DAY,
+                ..none
+            };
+            column.as_primitive::<DurationMicrosecondType>().values().iter().map(split).collect()
+        }
+        DataType::Int64 => column
+            .as_primitive::<Int64Type>()
+            .values()
+            .iter()
+            .map(|&micros| Interval { micros, ..none })
+            .collect(),
+        ref other => return Err(Error::runtime(format!("expected intervals, not {other}"))),
+    })
+}
+
+/// `extract` of the field called `name`, which must be among the units of the interval's type.
+pub(super) fn part(call: Call, name: &str, unit: Option<IntervalUnit>) -> Result<Typed> {
+    let (fields, zone) = (call.arguments[0].interval_fields(), call.zone);
+    let Some(unit) = unit.filter(|unit| fields.is_none_or(|it| (it.start..=it.end).contains(unit))) else {
+        let data_type = fields.map_or_else(|| type_ddl(&CALENDAR), IntervalFields::type_ddl);
+        return Err(Error::analysis(format!("an {data_type} has no field {name}")));
+    };
+    let amount = move |Interval { months, days, micros }| match unit {
+        IntervalUnit::Year => i64::from(months / 12),
+        IntervalUnit::Month => i64::from(months % 12),
+        IntervalUnit::Day => i64::from(days) + micros / MICROS_PER_DAY,
+        IntervalUnit::Hour => micros % MICROS_PER_DAY / MICROS_PER_HOUR,
+        IntervalUnit::Minute => micros % MICROS_PER_HOUR / MICROS_PER_MINUTE,
+        IntervalUnit::Second => micros % MICROS_PER_MINUTE,
+    };
+    let (scale, result) = match unit {
+        IntervalUnit::Year | IntervalUnit::Day => (0, DataType::Int32),
+        IntervalUnit::Second => (6, DataType::Decimal128(8, 6)),
+        _ => (0, DataType::Int8),
+    };
+    let exact = call.kernel(DataType::Decimal128(18, scale), move |arguments| {
+        let intervals = values(&arguments.array(0)?)?;
+        rows::map::<RowNumber, i128>(arguments, |row| Ok(Some(amount(intervals[row]).into())))
+    });
+    exact?.cast(&result, zone)
+}
+
+/// Moves `time` by the months and days on the wall clock, and then by the rest in elapsed time, `times` over.
+pub(super) fn shift(mut time: i64, interval: Interval, times: i64, zone: &TimeZone) -> Option<i64> {
     if interval.months != 0 {
-        time = Step::Months(sign).add(time, interval.months.into(), zone)?;
+        time = Step::Months(times).add(time, interval.months.into(), zone)?;
     }
     if interval.days != 0 {
-        time = Step::Micros(sign * MICROS_PER_DAY).add(time, interval.days.into(), zone)?;
+        time = Step::Micros(MICROS_PER_DAY).add(time, times.checked_mul(interval.days.into())?, zone)?;
     }
-    time.checked_add(interval.micros.checked_mul(sign)?)
+    time.checked_add(interval.micros.checked_mul(times)?)
 }
 
 /// A timestamp plus or minus a calendar interval.
@@ -104,5 +192,21 @@ pub(super) fn add_to_timestamp(call: Call, sign: i64) -> Result<Typed> {
                 .ok_or_else(|| ArrowError::ArithmeticOverflow("a timestamp is out of range".to_owned()))
         })?;
         Ok(Arc::new(shifted.with_data_type(arguments.result_type().clone())))
+    })
+}
+
+/// A date plus or minus a calendar interval, which must be of whole days.
+pub(super) fn add_to_date(call: Call, sign: i64) -> Result<Typed> {
+    call.kernel(DataType::Date32, move |arguments| {
+        let (dates, intervals) = (i32::reader(arguments, 0)?, values(&arguments.array(1)?)?);
+        rows::map::<RowNumber, i32>(arguments, |row| {
+            let Interval { months, days, micros: 0 } = intervals[row] else {
+                return Err(Error::runtime(
+                    "a date cannot be moved by hours, minutes or seconds; cast it to TIMESTAMP",
+                ));
+            };
+            let date = add_months(i32::get(&dates, row), sign * i64::from(months));
+            in_range(date.and_then(|date| (i64::from(date) + sign * i64::from(days)).try_into().ok()))
+        })
     })
 }

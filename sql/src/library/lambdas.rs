@@ -53,7 +53,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .with_lambda(key_and_value),
 ];
 
-fn element(earlier: &[&DataType]) -> Option<Vec<DataType>> {
+pub(super) fn element(earlier: &[&DataType]) -> Option<Vec<DataType>> {
     matches!(earlier[0], DataType::List(_)).then(|| vec![element_type(earlier[0]).clone()])
 }
 
@@ -93,7 +93,7 @@ fn with_lambda(
 }
 
 /// A lambda, ready for one batch.
-struct Body<'a> {
+pub(super) struct Body<'a> {
     closure: &'a Closure,
     variables: usize,
     captured: Vec<ArrayRef>,
@@ -101,7 +101,7 @@ struct Body<'a> {
 
 impl Body<'_> {
     /// Evaluates it once for each of the `offered` values of its variables, which belong to the rows `parents`.
-    fn apply(
+    pub(super) fn apply(
         &self,
         mut offered: Vec<ArrayRef>,
         parents: &[usize],
@@ -113,6 +113,29 @@ impl Body<'_> {
         }
         self.closure.evaluate(offered, parents.len(), selection)
     }
+
+    /// Evaluates it once for each element of `lists`.
+    pub(super) fn apply_to_elements(&self, offered: Vec<ArrayRef>, lists: &Lists) -> Result<ArrayRef> {
+        self.apply(offered, &lists.parents().collect::<Vec<_>>(), None)
+    }
+}
+
+/// A kernel for a call whose lambda follows `count` arrays or maps.
+pub(super) fn over_collections(
+    call: &Call,
+    count: usize,
+    result: DataType,
+    run: impl Fn(&Body, &Arguments) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> Result<Typed> {
+    let lambda = (&call.arguments[count], call.variables.first());
+    with_lambda(&call.name, call.arguments[..count].to_vec(), lambda, result, run)
+}
+
+pub(super) fn require_variables(call: &Call, count: usize) -> Result<()> {
+    if call.variables.first().is_some_and(|variables| variables.len() == count) {
+        return Ok(());
+    }
+    Err(Error::analysis(format!("{} needs a lambda of {count} variables", call.name)))
 }
 
 /// Evaluates the lambda for each element or entry, and leaves the rest to `finish`.
@@ -122,15 +145,14 @@ fn each_element(
     finish: impl Fn(Lists, ArrayRef) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Result<Typed> {
     let is_map = matches!(call.type_of(0), DataType::Map(..));
-    let lambda = (&call.arguments[1], call.variables.first());
-    with_lambda(&call.name, call.arguments[..1].to_vec(), lambda, result, move |lambda, arguments| {
+    over_collections(&call, 1, result, move |lambda, arguments| {
         let lists = Lists::of(&arguments.array(0)?)?;
         let offered = if is_map {
             vec![lists.field(0)?, lists.field(1)?]
         } else {
             vec![lists.elements.clone(), lists.positions()]
         };
-        let results = lambda.apply(offered, &lists.parents().collect::<Vec<_>>(), None)?;
+        let results = lambda.apply_to_elements(offered, &lists)?;
         finish(lists, results)
     })
 }

@@ -1,16 +1,16 @@
-//! Rounding, powers, logarithms, trigonometry and chance.
+//! Rounding, powers, logarithms and trigonometry.
 
 use std::f64::consts;
 use std::fmt::Write;
 
 use arrow::datatypes::DataType;
+use itertools::Itertools;
 
-use super::Parameter::{Double, Int, IntOr, Long, Number, Optional};
+use super::Parameter::{Double, Int, IntOr, Long, Number, Operand, Optional};
 use super::arithmetic::{Failure, by_type};
 use super::decimal::{Rounding, divide};
 use super::entry::scalar;
-use super::{Call, Function, rows};
-use crate::plan::Placeholder;
+use super::{Call, Function, intervals, rows};
 use crate::resolve::Typed;
 use crate::resolve::coerce::{decimal, decimal_digits};
 use crate::{Error, Result};
@@ -23,8 +23,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     scalar("ceil, ceiling", &[Number, Optional(&Int)], |call| floor_or_ceiling(call, Rounding::Ceiling))
         .spelled(rounded_name),
     scalar("rint", &[Double], |call| real(call, f64::round_ties_even)),
-    scalar("signum", &[Double], sign).in_capitals(),
-    scalar("sign", &[Double], sign),
+    scalar("signum", &[Operand], sign).in_capitals(),
+    scalar("sign", &[Operand], sign),
     scalar("sqrt", &[Double], |call| real(call, f64::sqrt)).in_capitals(),
     scalar("cbrt", &[Double], |call| real(call, f64::cbrt)).in_capitals(),
     scalar("exp", &[Double], |call| real(call, f64::exp)).in_capitals(),
@@ -49,17 +49,26 @@ pub(super) const FUNCTIONS: &[Function] = &[
     scalar("acos", &[Double], |call| real(call, f64::acos)).in_capitals(),
     scalar("atan", &[Double], |call| real(call, f64::atan)).in_capitals(),
     scalar("atan2", &[Double, Double], |call| binary(call, |y, x| (y + 0.0).atan2(x + 0.0))).in_capitals(),
+    scalar("cot", &[Double], |call| real(call, |angle| angle.tan().recip())).in_capitals(),
+    scalar("sec", &[Double], |call| real(call, |angle| angle.cos().recip())).in_capitals(),
+    scalar("csc", &[Double], |call| real(call, |angle| angle.sin().recip())).in_capitals(),
+    scalar("sinh", &[Double], |call| real(call, f64::sinh)).in_capitals(),
+    scalar("cosh", &[Double], |call| real(call, f64::cosh)).in_capitals(),
+    scalar("tanh", &[Double], |call| real(call, f64::tanh)).in_capitals(),
+    scalar("asinh", &[Double], |call| real(call, f64::asinh)).in_capitals(),
+    scalar("acosh", &[Double], |call| real(call, f64::acosh)).in_capitals(),
+    scalar("atanh", &[Double], |call| real(call, f64::atanh)).in_capitals(),
     scalar("hypot", &[Double, Double], |call| binary(call, f64::hypot)).in_capitals(),
     scalar("degrees", &[Double], |call| real(call, f64::to_degrees)).in_capitals(),
     scalar("radians", &[Double], |call| real(call, f64::to_radians)).in_capitals(),
     scalar("pi", &[], |_| Ok(Typed::literal(consts::PI))).in_capitals(),
     scalar("e", &[], |_| Ok(Typed::literal(consts::E))).in_capitals(),
-    scalar("rand, random", &[Optional(&Long)], |call| match call.arguments.len() {
-        0 => Ok(Placeholder::Rand(call.site).call()),
-        // Spark's sequence depends on how it partitions the rows.
-        _ => Err(call.unsupported("with a seed")),
-    })
-    .random(),
+    scalar("factorial", &[Int], |call| {
+        call.map::<i32, i64>(DataType::Int64, |n| {
+            Ok((0..=20).contains(&n).then(|| (1..=i64::from(n)).product()))
+        })
+    }),
+    scalar("width_bucket", &[Operand, Operand, Operand, Long], width_bucket),
 ];
 
 fn real(call: Call, function: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Result<Typed> {
@@ -71,7 +80,35 @@ fn binary(call: Call, function: fn(f64, f64) -> f64) -> Result<Typed> {
 }
 
 fn sign(call: Call) -> Result<Typed> {
-    real(call, |value| if value == 0.0 { value } else { value.signum() })
+    real(measured(call, 0)?, |value| if value == 0.0 { value } else { value.signum() })
+}
+
+/// Makes an argument a `DOUBLE`. An interval is measured in months or microseconds.
+fn measured(mut call: Call, index: usize) -> Result<Call> {
+    if intervals::has_units(&call.type_of(index)) {
+        call.arguments[index] = call.arguments[index].clone().interval_amount();
+    }
+    call.coerce(index, Double)
+}
+
+fn width_bucket(call: Call) -> Result<Typed> {
+    let kinds = [0, 1, 2].map(|index| call.type_of(index));
+    if kinds.iter().any(intervals::has_units) && !kinds.iter().filter(|it| !it.is_null()).all_equal() {
+        return Err(call.mismatch());
+    }
+    let call = (0..3).try_fold(call, measured)?;
+    call.map::<(f64, f64, f64, i64), i64>(DataType::Int64, |(value, first, last, buckets)| {
+        let has_range = first.is_finite() && last.is_finite() && first != last;
+        if !has_range || value.is_nan() || !(1..i64::MAX).contains(&buckets) {
+            return Ok(None);
+        }
+        let [value, first, last] = [value, first, last].map(|it| if first < last { it } else { -it });
+        Ok(Some(match value {
+            _ if value < first => 0,
+            _ if value >= last => buckets + 1,
+            _ => ((buckets as f64 * (value - first) / (last - first)) as i64).saturating_add(1),
+        }))
+    })
 }
 
 /// Java's `pow`, for which 1 to the power of NaN or infinity is NaN.

@@ -20,6 +20,7 @@ mod calendar;
 mod call;
 mod ciphers;
 pub(crate) mod closure;
+mod comparator;
 pub(crate) mod conditional;
 mod conversion;
 mod csv;
@@ -41,6 +42,7 @@ mod number_formats;
 mod options;
 mod patterns;
 mod predicates;
+mod random;
 mod rows;
 mod sequences;
 pub(crate) mod sessions;
@@ -49,8 +51,11 @@ mod text_matching;
 mod time_arithmetic;
 mod time_formats;
 mod time_windows;
+mod timestamps;
 mod urls;
 mod user;
+mod vectors;
+mod zips;
 
 pub(crate) use call::Call;
 pub(crate) use entry::{Analytic, Build, Function, Generated, Parameter};
@@ -69,6 +74,8 @@ pub(crate) const FAMILIES: &[(&str, &[Function])] = &[
     ("Conditions and nulls", conditional::FUNCTIONS),
     ("Conversions", conversion::FUNCTIONS),
     ("Mathematics", math::FUNCTIONS),
+    ("Chance", random::FUNCTIONS),
+    ("Vectors", vectors::FUNCTIONS),
     ("Bits and bases", bits::FUNCTIONS),
     ("Strings", strings::FUNCTIONS),
     ("Comparing and masking text", text_matching::FUNCTIONS),
@@ -78,6 +85,7 @@ pub(crate) const FAMILIES: &[(&str, &[Function])] = &[
     ("URLs", urls::FUNCTIONS),
     ("Parts of dates and times", calendar::FUNCTIONS),
     ("Date and time arithmetic", time_arithmetic::FUNCTIONS),
+    ("Making timestamps", timestamps::FUNCTIONS),
     ("Intervals", intervals::FUNCTIONS),
     ("Date and time conversions", time_formats::FUNCTIONS),
     ("Structs and elements", access::FUNCTIONS),
@@ -85,6 +93,7 @@ pub(crate) const FAMILIES: &[(&str, &[Function])] = &[
     ("Building arrays", sequences::FUNCTIONS),
     ("Maps", maps::FUNCTIONS),
     ("With a lambda", lambdas::FUNCTIONS),
+    ("Pairing arrays and maps", zips::FUNCTIONS),
     ("Generators", generators::FUNCTIONS),
     ("JSON", json::FUNCTIONS),
     ("CSV", csv::FUNCTIONS),

@@ -2,21 +2,18 @@
 //!
 //! Months and whole days follow the session's wall clock, and smaller units follow elapsed time.
 
-use arrow::datatypes::{DataType, IntervalUnit as ArrowUnit, TimeUnit};
+use arrow::datatypes::{DataType, i256};
 
 use super::Parameter::{self, BoolOr, Date as ADate, Instant, Int, Long, Text, Timestamp, Whole};
 use super::arithmetic::{Failure, Operator, same_type};
 use super::decimal::{Rounding, divide};
 use super::entry::{Spelling, scalar};
-use super::intervals::{self, CALENDAR};
-use super::rows::Str;
+use super::intervals::{self, CALENDAR, DAY_TIME, YEAR_MONTH, has_units};
+use super::rows::{Input, Output, Str};
 use super::{Call, Function};
 use crate::datetime::{Date, DateTime, MICROS_PER_DAY, MICROS_PER_SECOND, TimeZone};
 use crate::resolve::{IntervalFields, IntervalUnit, Resolved, Typed, coerce};
 use crate::{Error, Result, types};
-
-const DAY_TIME: DataType = DataType::Duration(TimeUnit::Microsecond);
-const YEAR_MONTH: DataType = DataType::Interval(ArrowUnit::YearMonth);
 
 pub(super) const FUNCTIONS: &[Function] = &[
     scalar("date_add, dateadd", &[ADate, Whole], |call| add_days(call, 1))
@@ -78,7 +75,7 @@ fn add_days(call: Call, sign: i32) -> Result<Typed> {
 }
 
 /// The same day of another month, or else that month's last.
-fn add_months(days: i32, months: i64) -> Option<i32> {
+pub(super) fn add_months(days: i32, months: i64) -> Option<i32> {
     let date = Date::from_days(days);
     let months = (i64::from(date.year) * 12 + i64::from(date.month) - 1).checked_add(months)?;
     let first = Date {
@@ -149,7 +146,7 @@ impl Step {
     }
 
     /// The whole steps between two readings of a clock.
-    fn count(self, start: i64, end: i64) -> Option<i64> {
+    pub(super) fn count(self, start: i64, end: i64) -> Option<i64> {
         match self {
             Self::Micros(size) => Some(end.checked_sub(start)? / size),
             Self::Months(size) => {
@@ -184,11 +181,10 @@ fn months_between(end: i64, start: i64, zone: &TimeZone) -> f64 {
 pub(super) fn operator(mut call: Call, operator: Operator) -> Result<Typed> {
     use DataType::{Date32, Null, Utf8};
     use Operator::{Add, Divide, Multiply, Subtract};
-    let is_interval = |data_type: &DataType| *data_type == DAY_TIME || *data_type == YEAR_MONTH;
     let is_time = |data_type: &DataType| matches!(data_type, Date32 | DataType::Timestamp(..));
     let swapped = match operator {
-        Add => is_time(&call.type_of(1)) || is_interval(&call.type_of(0)),
-        Multiply => is_interval(&call.type_of(1)),
+        Add => is_time(&call.type_of(1)) || has_units(&call.type_of(0)),
+        Multiply => has_units(&call.type_of(1)),
         _ => false,
     };
     if swapped {
@@ -197,20 +193,28 @@ pub(super) fn operator(mut call: Call, operator: Operator) -> Result<Typed> {
     let (left, right) = (call.type_of(0), call.type_of(1));
     let sign = if operator == Subtract { -1 } else { 1 };
     match operator {
-        _ if call.is_try() && !is_interval(&left) => Err(call.unsupported("of dates and timestamps")),
-        Add | Subtract if is_interval(&left) && left == right => add_intervals(call, operator),
-        Multiply | Divide if is_interval(&left) => scale_interval(call, operator),
+        _ if call.is_try() && !has_units(&left) => Err(call.unsupported("of dates and timestamps")),
+        Add | Subtract if has_units(&left) && left == right => add_intervals(call, operator),
+        Multiply | Divide if has_units(&left) => scale_interval(call, operator),
+        Operator::Quotient if has_units(&left) && left == right => {
+            call.arguments = call.arguments.into_iter().map(Typed::interval_amount).collect();
+            same_type::<i64>(call, operator)
+        }
+        Add | Subtract if left == Date32 && right == CALENDAR => intervals::add_to_date(call, sign.into()),
         Add | Subtract if left == Date32 && right.is_integer() => add_days(call, sign),
-        Add | Subtract if left == Utf8 && is_interval(&right) => {
+        Add | Subtract if left == Utf8 && has_units(&right) => {
             let zone = call.zone;
             add_interval(call.cast(0, &types::timestamp())?, sign)?.cast(&Utf8, zone)
         }
-        Add | Subtract if is_time(&left) && is_interval(&right) => add_interval(call, sign),
+        Add | Subtract if is_time(&left) && has_units(&right) => add_interval(call, sign),
         Add | Subtract if matches!(left, DataType::Timestamp(..)) && right == CALENDAR => {
             intervals::add_to_timestamp(call, sign.into())
         }
         Add | Subtract if left == CALENDAR || right == CALENDAR => {
-            Err(call.unsupported("of a calendar interval and anything but a timestamp"))
+            Err(call.unsupported("of a calendar interval and anything but a date or a timestamp"))
+        }
+        Subtract if [&left, &right].contains(&&Null) && (is_time(&left) || is_time(&right)) => {
+            difference(call.unified()?)
         }
         Add | Subtract if left == Null || right == Null => {
             Err(call.unsupported("of a time and an untyped NULL"))
@@ -222,6 +226,9 @@ pub(super) fn operator(mut call: Call, operator: Operator) -> Result<Typed> {
 
 /// Spark names a sum with a time after the function that it turns into.
 pub(super) fn spelling(operator: &str, operands: &[Resolved]) -> Option<Spelling> {
+    if operator == "time_bucket" {
+        return super::timestamps::bucket_spelling(operands);
+    }
     let ("+" | "-", [time, step]) = (operator, operands) else { return None };
     Some(match (&time.value.data_type, &step.value.data_type) {
         (DataType::Date32, days) if days.is_integer() => {
@@ -283,37 +290,42 @@ fn add_intervals(call: Call, operator: Operator) -> Result<Typed> {
         same_type::<i32>(call, operator)
     }?;
     Ok(match fields {
-        Some((a, b)) => {
-            sum.with_fields(IntervalFields { start: a.start.min(b.start), end: a.end.max(b.end) })
-        }
+        Some((a, b)) => sum.with_fields(a.union(b)),
         None => sum,
     })
 }
 
+/// An interval times, or divided by, a number. Half a month or half a microsecond is rounded away from zero.
 fn scale_interval(call: Call, operator: Operator) -> Result<Typed> {
-    if call.type_of(0) == YEAR_MONTH
-        || matches!(call.type_of(1), DataType::Decimal128(..) | DataType::Duration(_))
-    {
-        return Err(call.unsupported("of these types with an interval"));
-    }
-    let (failure, divides) = (Failure::of(&call, &DAY_TIME), operator.divides());
     let call = call.coerce(1, Parameter::Number)?;
-    if call.type_of(1).is_integer() {
-        return call.cast(1, &DataType::Int64)?.map::<(i64, i64), i64>(DAY_TIME, move |(micros, factor)| {
-            match if divides { divide(micros, factor, Rounding::HalfUp) } else { micros.checked_mul(factor) }
-            {
-                None if factor == 0 => failure.division_by_zero(),
-                None => failure.overflow(format_args!("an interval and {factor}")),
-                scaled => Ok(scaled),
-            }
+    if call.type_of(0) == DAY_TIME { scale::<i64>(call, operator) } else { scale::<i32>(call, operator) }
+}
+
+fn scale<T>(call: Call, operator: Operator) -> Result<Typed>
+where
+    T: for<'a> Input<Value<'a> = T> + Output + Into<i64> + TryFrom<i128>,
+{
+    let result = call.type_of(0);
+    let (failure, divides) = (Failure::of(&call, &result), operator.divides());
+    let finish = move |scaled: Option<i128>, by_zero: bool| match scaled.and_then(|it| T::try_from(it).ok()) {
+        None if by_zero => failure.division_by_zero(),
+        None => failure.overflow("an interval and a number"),
+        scaled => Ok(scaled),
+    };
+    let Some((precision, scale)) = coerce::decimal_digits(&call.type_of(1)) else {
+        return call.cast(1, &DataType::Float64)?.map::<(T, f64), T>(result, move |(amount, factor)| {
+            let amount = amount.into() as f64;
+            let scaled = if divides { amount / factor } else { amount * factor }.round();
+            finish(scaled.is_finite().then_some(scaled as i128), factor == 0.0)
         });
-    }
-    call.cast(1, &DataType::Float64)?.map::<(i64, f64), i64>(DAY_TIME, move |(micros, factor)| {
-        let scaled = if divides { micros as f64 / factor } else { micros as f64 * factor }.round();
-        if scaled.abs() < i64::MAX as f64 {
-            Ok(Some(scaled as i64))
-        } else {
-            failure.overflow(format_args!("an interval and {factor}"))
-        }
+    };
+    let one = i256::from_i128(10_i128.pow(scale.unsigned_abs()));
+    call.cast(1, &coerce::decimal(precision, scale))?.map::<(T, i128), T>(result, move |(amount, factor)| {
+        let (amount, by) = (i256::from(amount.into()), i256::from_i128(factor));
+        let (multiplier, divisor) = if divides { (one, by) } else { (by, one) };
+        finish(
+            divide(amount.wrapping_mul(multiplier), divisor, Rounding::HalfUp).and_then(i256::to_i128),
+            factor == 0,
+        )
     })
 }

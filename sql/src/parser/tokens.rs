@@ -106,14 +106,14 @@ pub(super) fn tokenize(sql: &str) -> Result<(Vec<Token<'_>>, Token<'_>)> {
             Lexeme::HexStringLiteral(_) if text.ends_with('\'') => TokenKind::Bytes,
             _ => TokenKind::Symbol,
         };
-        // sqlparser splits `r'raw'` and `1e3D` in two.
+        // sqlparser splits `r'raw'`, `1e3D` and `>>>` in two.
         if let Some(last) = tokens.last_mut().filter(|last| last.end() == offset) {
             let joined = sql.get(last.offset..end).unwrap_or_default();
             if kind == TokenKind::Text && last.is("r") {
                 (last.kind, last.text) = (TokenKind::Text, joined);
                 continue;
             }
-            if last.kind == TokenKind::Number && is_suffixed_number(joined) {
+            if (last.kind == TokenKind::Number && is_suffixed_number(joined)) || joined == ">>>" {
                 last.text = joined;
                 continue;
             }

@@ -1,8 +1,10 @@
 //! The units that are part of the type of an interval in Spark, as in `INTERVAL DAY TO HOUR`.
 
 use std::fmt;
+use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, StringArray};
+use arrow::datatypes::{DataType, IntervalUnit as ArrowUnit};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 
@@ -51,6 +53,15 @@ impl IntervalUnit {
         }
     }
 
+    /// The months or microseconds of an interval, unless it is null.
+    pub(crate) fn amount(interval: &ScalarValue) -> Option<i64> {
+        match interval {
+            ScalarValue::IntervalYearMonth(months) => months.map(i64::from),
+            ScalarValue::DurationMicrosecond(micros) => *micros,
+            _ => None,
+        }
+    }
+
     pub(crate) fn per_larger_unit(self) -> u32 {
         match self {
             Self::Year | Self::Day => u32::MAX,
@@ -88,6 +99,25 @@ impl IntervalFields {
         }
     }
 
+    /// The units that an Arrow type stands for, if it is a day-time or a year-month interval.
+    pub(crate) fn full(data_type: &DataType) -> Option<Self> {
+        match data_type {
+            DataType::Duration(_) => Some(Self { start: IntervalUnit::Day, end: IntervalUnit::Second }),
+            DataType::Interval(ArrowUnit::YearMonth) => {
+                Some(Self { start: IntervalUnit::Year, end: IntervalUnit::Month })
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn union(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
+    pub(crate) fn type_ddl(self) -> String {
+        format!("INTERVAL {self}")
+    }
+
     /// Whether these are the units that the Arrow type stands for.
     pub(crate) fn is_full(self) -> bool {
         use IntervalUnit::{Day, Month, Second, Year};
@@ -104,11 +134,19 @@ impl IntervalFields {
 
     /// A literal as Spark spells it: `INTERVAL '1 02' DAY TO HOUR`.
     pub(crate) fn spell(self, value: &ScalarValue) -> String {
-        let amount = match value {
-            ScalarValue::IntervalYearMonth(Some(months)) => i64::from(*months),
-            ScalarValue::DurationMicrosecond(Some(micros)) => *micros,
-            _ => 0,
+        self.spell_amount(IntervalUnit::amount(value).unwrap_or(0))
+    }
+
+    /// A column of intervals as text.
+    pub(crate) fn spell_all(self, intervals: &ArrayRef) -> Result<ArrayRef> {
+        let spell = |row| {
+            let amount = IntervalUnit::amount(&ScalarValue::try_from_array(intervals, row)?);
+            Ok(amount.map(|amount| self.spell_amount(amount)))
         };
+        Ok(Arc::new((0..intervals.len()).map(spell).collect::<Result<StringArray>>()?))
+    }
+
+    fn spell_amount(self, amount: i64) -> String {
         let mut text = String::from(if amount < 0 { "-" } else { "" });
         let mut rest = amount.unsigned_abs();
         for unit in IntervalUnit::ALL.into_iter().filter(|unit| (self.start..=self.end).contains(unit)) {
@@ -122,7 +160,7 @@ impl IntervalFields {
             text += &format!("{separator}{:0width$}", rest / unit.size().unsigned_abs());
             rest %= unit.size().unsigned_abs();
         }
-        let fraction = if matches!(value.data_type(), DataType::Duration(_)) { rest as u32 } else { 0 };
+        let fraction = if self.end == IntervalUnit::Second { rest as u32 } else { 0 };
         format!("INTERVAL '{text}{}' {self}", Fraction(fraction))
     }
 }

@@ -101,10 +101,13 @@ impl Typed {
         if self.data_type == *to {
             return Ok(self);
         }
-        if let Some(fields) = self.narrow_interval
-            && to.is_integer()
-        {
-            return self.interval_count(fields.end).cast_with(to, mode, zone);
+        if let Some(fields) = self.narrow_interval {
+            if *to == DataType::Utf8 {
+                return Ok(self.interval_text(fields));
+            }
+            if to.is_integer() || to.is_decimal() {
+                return self.interval_count(fields.end).cast_with(to, mode, zone);
+            }
         }
         self.require_plain_type()?;
         if !can_cast(&self.data_type, to) {
@@ -132,16 +135,33 @@ impl Typed {
         Ok(kernel::call(&name, vec![self], to.clone(), move |arguments| convert(&arguments.array(0)?)))
     }
 
-    /// The whole number of `unit`s in an interval.
-    fn interval_count(self, unit: IntervalUnit) -> Self {
-        let (name, size) = (format!("whole<{unit}>"), unit.size());
-        if unit <= IntervalUnit::Month {
-            kernel::map::<i32, i64>(&name, vec![self], DataType::Int64, move |months| {
-                Ok(Some(i64::from(months) / size))
-            })
+    /// The units of a day-time or year-month interval.
+    pub(crate) fn interval_fields(&self) -> Option<IntervalFields> {
+        self.narrow_interval.or_else(|| IntervalFields::full(&self.data_type))
+    }
+
+    /// The months or microseconds of an interval, as a `BIGINT`.
+    pub(crate) fn interval_amount(self) -> Self {
+        if matches!(self.data_type, DataType::Duration(_)) {
+            kernel::map::<i64, i64>("microseconds", vec![self], DataType::Int64, |micros| Ok(Some(micros)))
         } else {
-            kernel::map::<i64, i64>(&name, vec![self], DataType::Int64, move |micros| Ok(Some(micros / size)))
+            kernel::map::<i32, i64>("months", vec![self], DataType::Int64, |months| Ok(Some(months.into())))
         }
+    }
+
+    /// The number of `unit`s in an interval, or the interval itself if they are seconds, which its cast counts.
+    fn interval_count(self, unit: IntervalUnit) -> Self {
+        if unit == IntervalUnit::Second {
+            return Self { narrow_interval: None, ..self };
+        }
+        let (name, amount) = (format!("whole<{unit}>"), vec![self.interval_amount()]);
+        kernel::map::<i64, i64>(&name, amount, DataType::Int64, move |amount| Ok(Some(amount / unit.size())))
+    }
+
+    fn interval_text(self, fields: IntervalFields) -> Self {
+        kernel::call(&format!("spell<{fields}>"), vec![self], DataType::Utf8, move |arguments| {
+            fields.spell_all(&arguments.array(0)?)
+        })
     }
 
     /// The value in a form whose Arrow order and equality are Spark's.
