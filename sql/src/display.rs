@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::Result;
 use crate::cast::push;
-use crate::cast::spell::{Style, speller};
+use crate::cast::spell::{Style, column_speller};
 use crate::datetime::TimeZone;
 
 const MIN_COLUMN_WIDTH: usize = 3;
@@ -27,7 +27,8 @@ pub fn table(
     let mut lines: Vec<Vec<String>> =
         vec![schema.fields().iter().map(|field| escaped(field.name())).collect()];
     for batch in batches {
-        let columns = batch.columns().iter().map(|column| speller(column, Style::Table, zone));
+        let columns = schema.fields().iter().zip(batch.columns());
+        let columns = columns.map(|(field, column)| column_speller(field, column, Style::Table, zone));
         let columns = columns.collect::<Result<Vec<_>>>()?;
         for row in 0..batch.num_rows().min(max_rows - (lines.len() - 1)) {
             let cells = columns.iter().map(|spell| {

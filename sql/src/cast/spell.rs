@@ -7,8 +7,9 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::*;
 
-use crate::datetime::{Date, DateTime, Fraction, TimeZone};
+use crate::datetime::{Date, DateTime, TimeZone};
 use crate::interval::Interval;
+use crate::resolve::IntervalFields;
 use crate::types::type_ddl;
 use crate::{Error, Result};
 
@@ -21,6 +22,12 @@ pub(crate) enum Style {
     Cast,
     /// As in `show()`: `NULL` in capitals, and binary in hexadecimal.
     Table,
+}
+
+impl Style {
+    fn null(self) -> &'static str {
+        if self == Self::Table { "NULL" } else { "null" }
+    }
 }
 
 pub(crate) fn speller<'a>(array: &'a dyn Array, style: Style, zone: &'a TimeZone) -> Result<Speller<'a>> {
@@ -49,12 +56,8 @@ pub(crate) fn speller<'a>(array: &'a dyn Array, style: Style, zone: &'a TimeZone
                 );
             })
         }
-        DataType::Duration(TimeUnit::Microsecond) => {
-            primitive::<DurationMicrosecondType>(array, push_day_time)
-        }
-        DataType::Interval(IntervalUnit::YearMonth) => {
-            primitive::<IntervalYearMonthType>(array, push_year_month)
-        }
+        DataType::Duration(TimeUnit::Microsecond) => interval_speller(array, IntervalFields::DAY_TIME),
+        DataType::Interval(IntervalUnit::YearMonth) => interval_speller(array, IntervalFields::YEAR_MONTH),
         DataType::Interval(IntervalUnit::MonthDayNano) => {
             primitive::<IntervalMonthDayNanoType>(array, |out, v| {
                 push(out, Interval { months: v.months, days: v.days, micros: v.nanoseconds / 1000 });
@@ -83,7 +86,28 @@ pub(crate) fn speller<'a>(array: &'a dyn Array, style: Style, zone: &'a TimeZone
         }
         other => return Err(Error::unsupported(format!("cannot spell values of type {}", type_ddl(other)))),
     };
-    Ok(or_null(array, if style == Style::Table { "NULL" } else { "null" }, value))
+    Ok(or_null(array, style.null(), value))
+}
+
+/// Like [`speller`], and with the units that `column` gives to an interval.
+pub(crate) fn column_speller<'a>(
+    column: &Field,
+    array: &'a dyn Array,
+    style: Style,
+    zone: &'a TimeZone,
+) -> Result<Speller<'a>> {
+    match IntervalFields::of_column(column).filter(|_| column.data_type() == array.data_type()) {
+        Some(units) => Ok(or_null(array, style.null(), interval_speller(array, units))),
+        None => speller(array, style, zone),
+    }
+}
+
+pub(crate) fn interval_speller(array: &dyn Array, units: IntervalFields) -> Speller<'_> {
+    if matches!(array.data_type(), DataType::Duration(_)) {
+        primitive::<DurationMicrosecondType>(array, move |out, micros| units.push_literal(out, micros))
+    } else {
+        primitive::<IntervalYearMonthType>(array, move |out, months| units.push_literal(out, months.into()))
+    }
 }
 
 /// Spells nulls as `null`, and leaves the other rows to `value`.
@@ -182,20 +206,4 @@ fn push_binary(out: &mut String, bytes: &[u8], style: Style) {
             push_all(out, ["[", " ", "]"], bytes, |byte, out| push(out, format_args!("{byte:02X}")))
         }
     }
-}
-
-fn push_day_time(out: &mut String, micros: i64) {
-    let sign = if micros < 0 { "-" } else { "" };
-    let (total, fraction) =
-        (micros.unsigned_abs() / 1_000_000, Fraction((micros.unsigned_abs() % 1_000_000) as u32));
-    let (days, hours, minutes, seconds) = (total / 86_400, total / 3600 % 24, total / 60 % 60, total % 60);
-    push(
-        out,
-        format_args!("INTERVAL '{sign}{days} {hours:02}:{minutes:02}:{seconds:02}{fraction}' DAY TO SECOND"),
-    );
-}
-
-fn push_year_month(out: &mut String, months: i32) {
-    let (sign, total) = (if months < 0 { "-" } else { "" }, months.unsigned_abs());
-    push(out, format_args!("INTERVAL '{sign}{}-{}' YEAR TO MONTH", total / 12, total % 12));
 }

@@ -13,6 +13,7 @@ use super::scanner::plain_length;
 use crate::Result;
 use crate::cast::spell::{self, Speller, Style, or_null, primitive, push, push_all, sequence};
 use crate::datetime::TimeZone;
+use crate::resolve::IntervalFields;
 
 /// Spark's `to_json`: a string for each value that is not null.
 pub fn to_json(array: &ArrayRef, options: &WriteOptions) -> Result<ArrayRef> {
@@ -105,7 +106,11 @@ fn object<'a>(structs: &'a StructArray, options: &'a WriteOptions) -> Result<Spe
         let mut name = String::new();
         push_quoted(&mut name, field.name());
         let omitted = column.logical_nulls().filter(|_| options.ignore_null_fields);
-        members.push((name + ":", omitted, encoder(column, options)?));
+        let value = match IntervalFields::of_column(field) {
+            Some(units) => or_null(column, "null", quoted(spell::interval_speller(column, units))),
+            None => encoder(column, options)?,
+        };
+        members.push((name + ":", omitted, value));
     }
     Ok(Box::new(move |row, out| {
         let present =

@@ -197,5 +197,5 @@ fn negate(call: Call, only_if_negative: bool) -> Result<Typed> {
             value.neg_checked().map_or_else(|_| failure.overflow(value), |negated| Ok(Some(negated)))
         })
     );
-    Ok(Typed { narrow_interval, ..negated? })
+    Ok(negated?.with_units(narrow_interval))
 }

@@ -7,7 +7,7 @@ use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Case, Expr, Operator};
 
-use super::Parameter::{Any, Bool, Double, Optional, Rest, Text};
+use super::Parameter::{Any, Bool, Double, Operand, Optional, Rest, Text};
 use super::entry::scalar;
 use super::lists::sort_keys;
 use super::predicates::compare;
@@ -16,16 +16,16 @@ use crate::resolve::{Typed, coerce};
 use crate::{Error, Result};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    scalar("when", &[Any, Any, Rest(&Any)], case).spelled(|_, parts| {
+    scalar("when", &[Any, Operand, Rest(&Operand)], case).spelled(|_, parts| {
         let branches = parts.chunks(2).map(|branch| match branch {
             [condition, value] => format!(" WHEN {condition} THEN {value}"),
             _ => format!(" ELSE {}", branch.concat()),
         });
         format!("CASE{} END", branches.collect::<String>())
     }),
-    scalar("if", &[Bool, Any, Any], case).spelled(|_, parts| format!("(IF({}))", parts.join(", "))),
-    scalar("coalesce", &[Any, Rest(&Any)], |call| first_not_null(call.unified()?.arguments)),
-    scalar("nvl, ifnull", &[Any, Any], |call| first_not_null(call.unified()?.arguments)),
+    scalar("if", &[Bool, Operand, Operand], case).spelled(|_, parts| format!("(IF({}))", parts.join(", "))),
+    scalar("coalesce", &[Operand, Rest(&Operand)], |call| first_not_null(call.unified()?.arguments)),
+    scalar("nvl, ifnull", &[Operand, Operand], |call| first_not_null(call.unified()?.arguments)),
     scalar("nvl2", &[Any, Any, Any], |mut call| {
         let [tested, present, absent] = call.take()?;
         case(call.other("nvl2", vec![Typed::boolean(tested.expr.is_not_null()), present, absent]))
@@ -39,8 +39,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
             compare(call.other("nanvl", vec![value.again()?, Typed::literal(f64::NAN)]), Operator::Eq)?;
         case(call.other("nanvl", vec![is_nan, fallback, value]))
     }),
-    scalar("greatest", &[Any, Any, Rest(&Any)], |call| extreme(call, Ordering::Greater)),
-    scalar("least", &[Any, Any, Rest(&Any)], |call| extreme(call, Ordering::Less)),
+    scalar("greatest", &[Operand, Operand, Rest(&Operand)], |call| extreme(call, Ordering::Greater)),
+    scalar("least", &[Operand, Operand, Rest(&Operand)], |call| extreme(call, Ordering::Less)),
     scalar("raise_error", &[Text], raise),
     scalar("assert_true", &[Bool, Optional(&Text)], |mut call| {
         let message =
@@ -77,11 +77,14 @@ fn case(mut call: Call) -> Result<Typed> {
 
 /// `values` has one for each condition, and perhaps one more.
 fn choose(conditions: Vec<Expr>, values: Vec<Typed>, data_type: DataType) -> Typed {
+    let units = coerce::common_units(&values);
     let mut values = values.into_iter().map(|value| Box::new(value.expr));
     let branches: Vec<_> = conditions.into_iter().map(Box::new).zip(values.by_ref()).collect();
     match (branches.is_empty(), values.next()) {
-        (true, Some(only)) => Typed::new(*only, data_type),
-        (_, otherwise) => Typed::new(Expr::Case(Case::new(None, branches, otherwise)), data_type),
+        (true, Some(only)) => Typed::new(*only, data_type).with_units(units),
+        (_, otherwise) => {
+            Typed::new(Expr::Case(Case::new(None, branches, otherwise)), data_type).with_units(units)
+        }
     }
 }
 
@@ -107,6 +110,7 @@ fn null_if(call: Call) -> Result<Typed> {
 fn extreme(call: Call, wanted: Ordering) -> Result<Typed> {
     let call = call.unified()?;
     let result = call.arguments[0].clone().comparable()?.data_type;
+    let units = coerce::common_units(&call.arguments);
     call.kernel(result, move |arguments| {
         let columns = arguments.arrays_from(0)?;
         let keys = columns.iter().map(sort_keys).collect::<Result<Vec<_>>>()?;
@@ -120,6 +124,7 @@ fn extreme(call: Call, wanted: Ordering) -> Result<Typed> {
         let winners: Vec<_> = (0..arguments.rows()).map(|row| (winner(row).unwrap_or(0), row)).collect();
         Ok(interleave(&columns.iter().map(ArrayRef::as_ref).collect::<Vec<_>>(), &winners)?)
     })
+    .map(|winner| winner.with_units(units))
 }
 
 fn raise(call: Call) -> Result<Typed> {

@@ -1,7 +1,7 @@
 //! Casts written as calls, and questions about types.
 
 use super::Function;
-use super::Parameter::{Any, Operand};
+use super::Parameter::Operand;
 use super::entry::scalar;
 use crate::resolve::Typed;
 use crate::types;
@@ -16,7 +16,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
         },
     )
     .spelled(|_, value| value.concat()),
-    scalar("typeof", &[Any], |call| Ok(Typed::literal(simple_name(&call.type_of(0))))),
+    scalar("typeof", &[Operand], |call| {
+        let of_interval = call.arguments[0].narrow_interval.map(|units| units.type_ddl().to_lowercase());
+        Ok(Typed::literal(of_interval.unwrap_or_else(|| simple_name(&call.type_of(0)))))
+    }),
 ];
 
 /// Spark's `catalogString`.

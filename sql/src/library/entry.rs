@@ -220,7 +220,7 @@ impl Function {
         let mut call = Call::new(name, Vec::new(), zone);
         for (index, Resolved { value, name: own_name, .. }) in arguments.into_iter().enumerate() {
             let parameter = self.parameter(index).unwrap_or(Parameter::Any);
-            if !matches!(parameter, Parameter::Operand) {
+            if !matches!(parameter, Parameter::Operand | Parameter::Text) {
                 value.require_plain_type()?;
             }
             let data_type = parameter.accept(&value.data_type).map_err(|expected| {

@@ -283,16 +283,9 @@ fn difference(call: Call) -> Result<Typed> {
 }
 
 fn add_intervals(call: Call, operator: Operator) -> Result<Typed> {
-    let fields = call.arguments[0].narrow_interval.zip(call.arguments[1].narrow_interval);
-    let sum = if call.type_of(0) == DAY_TIME {
-        same_type::<i64>(call, operator)
-    } else {
-        same_type::<i32>(call, operator)
-    }?;
-    Ok(match fields {
-        Some((a, b)) => sum.with_fields(a.union(b)),
-        None => sum,
-    })
+    let units = coerce::common_units(&call.arguments);
+    let add = if call.type_of(0) == DAY_TIME { same_type::<i64> } else { same_type::<i32> };
+    Ok(add(call, operator)?.with_units(units))
 }
 
 /// An interval times, or divided by, a number. Half a month or half a microsecond is rounded away from zero.

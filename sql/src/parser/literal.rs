@@ -65,8 +65,10 @@ impl Parser<'_> {
         let (first, position) = (self.next, self.peek().position);
         let is_collection = self.sees_any(&["ARRAY", "MAP", "STRUCT"]);
         if self.eat("INTERVAL") {
-            if self.interval_unit_at(0).is_some() {
-                return Err(self.unsupported("an interval type with units"));
+            if self.eat_any(&["DAY TO SECOND", "YEAR TO MONTH"]).is_none()
+                && self.interval_unit_at(0).is_some()
+            {
+                return Err(self.unsupported("an interval type other than DAY TO SECOND and YEAR TO MONTH"));
             }
         } else {
             self.identifier().map_err(|_| self.expected("a type"))?;

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values};
 
 use super::{Relation, fields_of, project};
 use crate::library::kernel;
-use crate::resolve::{Attribute, Clause, Context, Resolver, Typed, coerce};
+use crate::resolve::{Attribute, Clause, Context, IntervalFields, Resolver, Typed, coerce};
 use crate::{Column, Dialect, Error, Result, types};
 
 impl Relation {
@@ -44,8 +44,9 @@ impl Relation {
         for (expr, field) in fields_of(&scan).into_iter().zip(scan.schema().fields()) {
             let value = in_canonical_type(Typed::new(expr, field.data_type().clone()))?;
             let attribute = Attribute::new(field.name(), context.fresh_field(field.name()), value.data_type);
+            let narrow_interval = IntervalFields::of_column(field);
             exprs.push(value.expr.alias(&attribute.field));
-            attributes.push(Attribute { qualifier: Some(name.to_owned()), ..attribute });
+            attributes.push(Attribute { qualifier: Some(name.to_owned()), narrow_interval, ..attribute });
         }
         Self::new(context, project(scan, exprs)?, attributes, streaming)
     }
@@ -72,11 +73,14 @@ impl Relation {
                 rows.iter().map(|row| Ok(resolver.resolve(&row[index])?.value)).collect::<Result<_>>()?;
             let (cells, data_type) =
                 coerce::unify(&format!("column {} of VALUES", index + 1), cells, context.zone())?;
+            let narrow_interval = coerce::common_units(&cells);
             for (row, cell) in values.iter_mut().zip(cells) {
-                cell.require_plain_type()?;
                 row.push(cell.expr);
             }
-            attributes.push(Attribute::new(&name, context.fresh_field(&name), data_type));
+            attributes.push(Attribute {
+                narrow_interval,
+                ..Attribute::new(&name, context.fresh_field(&name), data_type)
+            });
         }
         let fields: Vec<Field> =
             attributes.iter().map(|it| Field::new(&it.field, it.data_type.clone(), true)).collect();

@@ -17,7 +17,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::logical_expr::{Expr, Extension, Filter, Limit, LogicalPlan, Projection, lit};
 
 pub use join::{JoinOn, JoinType};
@@ -81,9 +81,7 @@ impl Relation {
 
     /// The columns as the user sees them. Names may repeat.
     pub fn schema(&self) -> SchemaRef {
-        let fields =
-            self.visible().map(|attribute| Field::new(&attribute.name, attribute.data_type.clone(), true));
-        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+        Arc::new(Schema::new(self.visible().map(Attribute::schema_field).collect::<Vec<_>>()))
     }
 
     /// Whether any input is a stream.
@@ -310,7 +308,7 @@ impl<'a> Outputs<'a> {
     }
 
     fn push(&mut self, name: &str, qualifier: Option<String>, value: Typed) -> Result<()> {
-        value.require_plain_type()?;
+        let narrow_interval = value.narrow_interval;
         check_placement(&value.expr, false)?;
         let extent = limits::check_expression(&value.expr, &self.extents)?;
         let field = match &value.expr {
@@ -329,7 +327,12 @@ impl<'a> Outputs<'a> {
             }
         };
         self.fields.insert(field.clone());
-        self.attributes.push(Attribute { qualifier, extent, ..Attribute::new(name, field, value.data_type) });
+        self.attributes.push(Attribute {
+            qualifier,
+            extent,
+            narrow_interval,
+            ..Attribute::new(name, field, value.data_type)
+        });
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{LogicalPlan, Operator, Union, binary_expr};
 
 use super::{JoinType, Relation, Select, project};
 use crate::column::{Column, Kind};
-use crate::resolve::{Attribute, Context, coerce, extents, find_column};
+use crate::resolve::{Attribute, Context, IntervalFields, coerce, extents, find_column};
 use crate::{Error, Result, limits};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -77,12 +77,21 @@ impl Relation {
         Ok(types)
     }
 
+    /// The units that a column of intervals has in common across `self` and `others`.
+    fn common_units(&self, others: &[Self], index: usize) -> Option<IntervalFields> {
+        let columns = std::iter::once(self).chain(others).filter_map(|side| side.visible().nth(index));
+        coerce::common_units(&columns.map(Attribute::value).collect::<Vec<_>>())
+    }
+
     fn union_all(&self, context: &Context, others: &[Self]) -> Result<Self> {
         let mut attributes: Vec<Attribute> = (self.visible().zip(self.common_types(others)?))
             .map(|(first, data_type)| {
                 Attribute::new(&first.name, context.fresh_field(&first.name), data_type)
             })
             .collect();
+        for (index, united) in attributes.iter_mut().enumerate() {
+            united.narrow_interval = self.common_units(others, index);
+        }
         let mut inputs = Vec::new();
         for input in std::iter::once(self).chain(others) {
             let (mut exprs, extents) = (Vec::new(), extents(&input.0.attributes));
@@ -115,7 +124,10 @@ impl Relation {
         }
         let types = self.common_types(std::slice::from_ref(right))?;
         let convert = |side: &Self| {
-            side.map_columns(context, |at, it| it.cast(&types[at], context.zone())?.comparable())
+            side.map_columns(context, |at, it| {
+                let units = self.common_units(std::slice::from_ref(right), at);
+                it.cast(&types[at], context.zone())?.with_units(units).comparable()
+            })
         };
         let (left, right) = (convert(self)?, convert(right)?);
         let equalities = (left.visible().zip(right.visible())).map(|(left, right)| {

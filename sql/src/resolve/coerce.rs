@@ -4,7 +4,7 @@ use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, IntervalUnit};
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 
-use super::{Typed, same_name};
+use super::{IntervalFields, Typed, same_name};
 use crate::datetime::TimeZone;
 use crate::types::{self, list_of, map_of, map_types, type_ddl};
 use crate::{Error, Result};
@@ -65,7 +65,14 @@ pub(crate) fn common_type<'a>(
 /// Casts all the values to their common type.
 pub(crate) fn unify(place: &str, values: Vec<Typed>, zone: &TimeZone) -> Result<(Vec<Typed>, DataType)> {
     let common = common_type(place, values.iter().map(|value| &value.data_type))?;
-    Ok((values.into_iter().map(|value| value.cast(&common, zone)).collect::<Result<_>>()?, common))
+    let units = common_units(&values);
+    let convert = |value: Typed| Ok(value.cast(&common, zone)?.with_units(units));
+    Ok((values.into_iter().map(convert).collect::<Result<_>>()?, common))
+}
+
+/// The units that span those of all the values, if they are intervals and some units remain unused.
+pub(crate) fn common_units(values: &[Typed]) -> Option<IntervalFields> {
+    values.iter().filter_map(Typed::interval_fields).reduce(IntervalFields::union).filter(|it| !it.is_full())
 }
 
 pub(crate) const MAX_PRECISION: i32 = DECIMAL128_MAX_PRECISION as i32;

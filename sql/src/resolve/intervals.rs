@@ -1,16 +1,18 @@
 //! The units that are part of the type of an interval in Spark, as in `INTERVAL DAY TO HOUR`.
 
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringArray};
-use arrow::datatypes::{DataType, IntervalUnit as ArrowUnit};
+use arrow::datatypes::{DataType, Field, IntervalUnit as ArrowUnit, TimeUnit};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 
+use crate::cast::push;
 use crate::datetime::{Fraction, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND};
 use crate::interval::Interval;
 use crate::{Error, Result};
+
+const METADATA_KEY: &str = "tailrace.interval";
 
 /// From the largest to the smallest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,7 +76,7 @@ impl IntervalUnit {
 
 impl fmt::Display for IntervalUnit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_uppercase())
+        f.write_str(["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"][*self as usize])
     }
 }
 
@@ -87,6 +89,8 @@ pub(crate) struct IntervalFields {
 
 impl IntervalFields {
     pub(crate) const DAYS: Self = Self { start: IntervalUnit::Day, end: IntervalUnit::Day };
+    pub(crate) const DAY_TIME: Self = Self { start: IntervalUnit::Day, end: IntervalUnit::Second };
+    pub(crate) const YEAR_MONTH: Self = Self { start: IntervalUnit::Year, end: IntervalUnit::Month };
 
     pub(crate) fn spanning(units: impl Iterator<Item = IntervalUnit>) -> Result<Self> {
         match units.minmax().into_option() {
@@ -102,12 +106,22 @@ impl IntervalFields {
     /// The units that an Arrow type stands for, if it is a day-time or a year-month interval.
     pub(crate) fn full(data_type: &DataType) -> Option<Self> {
         match data_type {
-            DataType::Duration(_) => Some(Self { start: IntervalUnit::Day, end: IntervalUnit::Second }),
-            DataType::Interval(ArrowUnit::YearMonth) => {
-                Some(Self { start: IntervalUnit::Year, end: IntervalUnit::Month })
-            }
+            DataType::Duration(TimeUnit::Microsecond) => Some(Self::DAY_TIME),
+            DataType::Interval(ArrowUnit::YearMonth) => Some(Self::YEAR_MONTH),
             _ => None,
         }
+    }
+
+    /// The units of a column whose type has fewer than its Arrow type stands for.
+    pub(crate) fn of_column(column: &Field) -> Option<Self> {
+        let units = column.metadata().get(METADATA_KEY)?.split(" TO ").filter_map(IntervalUnit::parse);
+        let (own, full) = (Self::spanning(units).ok()?, Self::full(column.data_type())?);
+        (own.union(full) == full && own != full).then_some(own)
+    }
+
+    /// The metadata that [`of_column`](Self::of_column) reads.
+    pub(crate) fn metadata(self) -> HashMap<String, String> {
+        HashMap::from([(METADATA_KEY.to_owned(), self.to_string())])
     }
 
     pub(crate) fn union(self, other: Self) -> Self {
@@ -120,8 +134,7 @@ impl IntervalFields {
 
     /// Whether these are the units that the Arrow type stands for.
     pub(crate) fn is_full(self) -> bool {
-        use IntervalUnit::{Day, Month, Second, Year};
-        matches!((self.start, self.end), (Year, Month) | (Day, Second))
+        matches!(self, Self::DAY_TIME | Self::YEAR_MONTH)
     }
 
     pub(crate) fn value(self, interval: Interval) -> Result<ScalarValue> {
@@ -134,20 +147,13 @@ impl IntervalFields {
 
     /// A literal as Spark spells it: `INTERVAL '1 02' DAY TO HOUR`.
     pub(crate) fn spell(self, value: &ScalarValue) -> String {
-        self.spell_amount(IntervalUnit::amount(value).unwrap_or(0))
+        let mut text = String::new();
+        self.push_literal(&mut text, IntervalUnit::amount(value).unwrap_or(0));
+        text
     }
 
-    /// A column of intervals as text.
-    pub(crate) fn spell_all(self, intervals: &ArrayRef) -> Result<ArrayRef> {
-        let spell = |row| {
-            let amount = IntervalUnit::amount(&ScalarValue::try_from_array(intervals, row)?);
-            Ok(amount.map(|amount| self.spell_amount(amount)))
-        };
-        Ok(Arc::new((0..intervals.len()).map(spell).collect::<Result<StringArray>>()?))
-    }
-
-    fn spell_amount(self, amount: i64) -> String {
-        let mut text = String::from(if amount < 0 { "-" } else { "" });
+    pub(crate) fn push_literal(self, out: &mut String, amount: i64) {
+        out.push_str(if amount < 0 { "INTERVAL '-" } else { "INTERVAL '" });
         let mut rest = amount.unsigned_abs();
         for unit in IntervalUnit::ALL.into_iter().filter(|unit| (self.start..=self.end).contains(unit)) {
             let separator = match unit {
@@ -157,11 +163,11 @@ impl IntervalFields {
                 _ => ":",
             };
             let width = if unit > IntervalUnit::Day { 2 } else { 1 };
-            text += &format!("{separator}{:0width$}", rest / unit.size().unsigned_abs());
+            push(out, format_args!("{separator}{:0width$}", rest / unit.size().unsigned_abs()));
             rest %= unit.size().unsigned_abs();
         }
         let fraction = if self.end == IntervalUnit::Second { rest as u32 } else { 0 };
-        format!("INTERVAL '{text}{}' {self}", Fraction(fraction))
+        push(out, format_args!("{}' {self}", Fraction(fraction)));
     }
 }
 

@@ -190,7 +190,7 @@ impl<'a> Resolver<'a> {
             Kind::Cast(to, mode) => {
                 let keyword = if *mode == CastMode::Try { "TRY_CAST" } else { "CAST" };
                 let spell = |parts: &[&str]| format!("{keyword}({} AS {})", parts[0], type_ddl(to));
-                let value = inner.value.cast_with(to, *mode, self.context.zone())?;
+                let value = inner.value.cast_with(to, *mode, self.context.zone())?.with_units(None);
                 Ok(Resolved {
                     name: inner.name,
                     ..Resolved::new(value, Label::compose([&inner.label], spell))

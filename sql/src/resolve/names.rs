@@ -22,6 +22,8 @@ pub(crate) struct Attribute {
     pub(crate) qualifier: Option<String>,
     pub(crate) field: String,
     pub(crate) data_type: DataType,
+    /// As in [`Typed`].
+    pub(crate) narrow_interval: Option<super::IntervalFields>,
     /// A key that `JOIN ... USING` merged away, and that only its qualified name reaches, or a metadata column.
     pub(crate) hidden: bool,
     /// A hidden column that a table offers beside its own, such as `_metadata`. Its name reaches it, but no `*`.
@@ -37,6 +39,7 @@ impl Attribute {
             qualifier: None,
             field,
             data_type,
+            narrow_interval: None,
             hidden: false,
             is_metadata: false,
             extent: Extent::LEAF,
@@ -44,7 +47,13 @@ impl Attribute {
     }
 
     pub(crate) fn value(&self) -> Typed {
-        Typed::column(&self.field, self.data_type.clone())
+        Typed::column(&self.field, self.data_type.clone()).with_units(self.narrow_interval)
+    }
+
+    /// The column as the user sees it.
+    pub(crate) fn schema_field(&self) -> Field {
+        let metadata = self.narrow_interval.map(|units| units.metadata()).unwrap_or_default();
+        Field::new(&self.name, self.data_type.clone(), true).with_metadata(metadata)
     }
 
     fn is_of(&self, table: &str) -> bool {
@@ -172,7 +181,7 @@ impl Resolver<'_> {
             let field = Arc::new(Field::new(&attribute.field, attribute.data_type.clone(), true));
             let expr = Expr::OuterReferenceColumn(field, FieldName::new_unqualified(&attribute.field));
             let label = Label::new(format!("outer({})", attribute.name));
-            (Resolved::new(Typed::new(expr, attribute.data_type.clone()), label).named(&attribute.name), used)
+            (Resolved::new(Typed { expr, ..attribute.value() }, label).named(&attribute.name), used)
         }))
     }
 

@@ -89,6 +89,7 @@ impl Resolver<'_> {
                 relation = only_row(&relation)?.adopted(context)?;
             }
             let value = Typed::new(Expr::ScalarSubquery(subquery(&relation)), field.data_type().clone());
+            let value = value.with_units(super::IntervalFields::of_column(field));
             return Ok(Resolved::new(value, Label::new("scalarsubquery()")));
         };
         let common = coerce::common_type("IN", [&sought.value.data_type, field.data_type()])?;

@@ -7,7 +7,7 @@ use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, cast as widen};
 
 use super::{IntervalFields, IntervalUnit, coerce};
-use crate::cast::{CastMode, can_cast, cast};
+use crate::cast::{CastMode, can_cast, cast, spell};
 use crate::datetime::TimeZone;
 use crate::library::{closure, floats, kernel};
 use crate::types::type_ddl;
@@ -47,14 +47,19 @@ impl Typed {
     }
 
     pub(crate) fn with_fields(self, fields: IntervalFields) -> Self {
-        Self { narrow_interval: Some(fields).filter(|fields| !fields.is_full()), ..self }
+        self.with_units(Some(fields).filter(|fields| !fields.is_full()))
+    }
+
+    pub(crate) fn with_units(self, narrow_interval: Option<IntervalFields>) -> Self {
+        Self { narrow_interval, ..self }
     }
 
     /// Refuses an interval whose units would be lost.
     pub(crate) fn require_plain_type(&self) -> Result<()> {
         self.narrow_interval.map_or(Ok(()), |fields| {
             Err(Error::unsupported(format!(
-                "a value of type INTERVAL {fields} is supported only in arithmetic and comparisons"
+                "a value of type INTERVAL {fields} is not supported here; cast it to a number, or to INTERVAL {}",
+                IntervalFields::full(&self.data_type).unwrap_or(fields)
             )))
         })
     }
@@ -152,7 +157,7 @@ impl Typed {
     /// The number of `unit`s in an interval, or the interval itself if they are seconds, which its cast counts.
     fn interval_count(self, unit: IntervalUnit) -> Self {
         if unit == IntervalUnit::Second {
-            return Self { narrow_interval: None, ..self };
+            return self.with_units(None);
         }
         let (name, amount) = (format!("whole<{unit}>"), vec![self.interval_amount()]);
         kernel::map::<i64, i64>(&name, amount, DataType::Int64, move |amount| Ok(Some(amount / unit.size())))
@@ -160,7 +165,8 @@ impl Typed {
 
     fn interval_text(self, fields: IntervalFields) -> Self {
         kernel::call(&format!("spell<{fields}>"), vec![self], DataType::Utf8, move |arguments| {
-            fields.spell_all(&arguments.array(0)?)
+            let intervals = arguments.array(0)?;
+            spell::collect_strings(&intervals, &spell::interval_speller(&intervals, fields))
         })
     }
 

@@ -7,6 +7,7 @@
 //! | `TIMESTAMP` | [`timestamp`], whatever the session's zone |
 //! | `TIMESTAMP_NTZ` | [`timestamp_ntz`] |
 //! | day-time, year-month and calendar `INTERVAL` | `Duration(Microsecond)`, `Interval(YearMonth)`, `Interval(MonthDayNano)` |
+//! | `INTERVAL DAY` and others with fewer units | The same, with the units in the metadata of the column |
 //! | `ARRAY`, `MAP`, `STRUCT` | [`list_of`], [`map_of`], [`struct_of`] |
 
 mod conform;
@@ -17,6 +18,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, Schema, TimeUnit};
 use itertools::Itertools;
+
+use crate::resolve::IntervalFields;
 
 pub use conform::{canonical_type, conform, conform_batch};
 pub use ddl::{parse_schema, parse_type};
@@ -69,7 +72,9 @@ pub fn map_types(data_type: &DataType) -> Option<(&DataType, &DataType)> {
 pub fn schema_ddl(schema: &Schema) -> String {
     let column = |field: &FieldRef| {
         let constraint = if field.is_nullable() { "" } else { " NOT NULL" };
-        format!("{} {}{constraint}", quote_name(field.name()), type_ddl(field.data_type()))
+        let units = IntervalFields::of_column(field);
+        let data_type = units.map_or_else(|| type_ddl(field.data_type()), IntervalFields::type_ddl);
+        format!("{} {data_type}{constraint}", quote_name(field.name()))
     };
     schema.fields().iter().map(column).join(", ")
 }
