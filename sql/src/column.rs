@@ -65,6 +65,8 @@ pub(crate) enum Kind {
     },
     /// The value.
     Cast(DataType, CastMode),
+    /// The value.
+    IntervalCast(IntervalFields, CastMode),
     /// The struct, map or array of structs.
     Field(String),
     /// The collection, then the index or key.

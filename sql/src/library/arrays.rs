@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, Int64Arra
 use arrow::buffer::NullBuffer;
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Int32Type};
+use datafusion::common::ScalarValue;
 
 use super::Parameter::{Any, Array as AnArray, BoolOr, Int, Optional, Rest, Text};
 use super::access::search;
@@ -21,7 +22,7 @@ use crate::{Error, Result};
 pub(super) const FUNCTIONS: &[Function] = &[
     scalar("array", &[Rest(&Any)], array),
     scalar("size, cardinality, array_size", &[Any], |mut call| {
-        if !matches!(call.type_of(0), DataType::Map(..)) {
+        if call.name == "array_size" || !matches!(call.type_of(0), DataType::Map(..)) {
             call = call.coerce(0, AnArray)?;
         }
         call.kernel(DataType::Int32, |arguments| {
@@ -59,8 +60,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     scalar("sort_array", &[AnArray, BoolOr(true)], |call| {
-        let ascending = call.constant(1)? == true.into();
-        sort(call, !ascending, false)
+        match call.constant(1)? {
+            ScalarValue::Boolean(Some(ascending)) => sort(call, !ascending, false),
+            _ => Typed::null(&call.type_of(0)),
+        }
     }),
     scalar("array_sort", &[AnArray, Optional(&super::Parameter::Lambda)], |call| {
         if call.arguments.len() > 1 { comparator::sort(call) } else { sort(call, false, true) }

@@ -9,12 +9,15 @@ use arrow::datatypes::{
     IntervalUnit as ArrowUnit, IntervalYearMonthType, TimeUnit,
 };
 use arrow::error::ArrowError;
+use datafusion::common::ScalarValue;
 
 use super::Parameter::{Int, IntOr, Number, Optional};
+use super::arithmetic::Operator;
 use super::entry::scalar;
 use super::rows::{self, Input, RowNumber};
-use super::time_arithmetic::{Step, add_months, in_range};
+use super::time_arithmetic::{Step, add_months, in_range, scale_interval};
 use super::{Call, Function};
+use crate::cast::CastMode;
 use crate::datetime::{MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, TimeZone};
 use crate::interval::Interval;
 use crate::resolve::{IntervalFields, IntervalUnit, Typed};
@@ -167,6 +170,32 @@ pub(super) fn part(call: Call, name: &str, unit: Option<IntervalUnit>) -> Result
         rows::map::<RowNumber, i128>(arguments, |row| Ok(Some(amount(intervals[row]).into())))
     });
     exact?.cast(&result, zone)
+}
+
+/// A number counts the last of the units, and an interval is cut short to them.
+pub(crate) fn cast_to_interval(
+    value: Typed,
+    to: IntervalFields,
+    mode: CastMode,
+    zone: &TimeZone,
+) -> Result<Typed> {
+    let unit = to.end.size();
+    let one = Typed::literal(if to.end <= IntervalUnit::Month {
+        ScalarValue::IntervalYearMonth(Some(unit as i32))
+    } else {
+        ScalarValue::DurationMicrosecond(Some(unit))
+    });
+    let has_smallest_unit = matches!(to.end, IntervalUnit::Month | IntervalUnit::Second);
+    let count = match &value.data_type {
+        number if number.is_integer() || number.is_decimal() => value,
+        DataType::Utf8 if !to.is_full() => {
+            return Err(Error::unsupported(format!("a cast from STRING to INTERVAL {to} is not supported")));
+        }
+        same if *same == one.data_type && !has_smallest_unit => value.interval_count(to.end),
+        _ => return Ok(value.cast_with(&one.data_type, mode, zone)?.with_fields(to)),
+    };
+    let name = if mode == CastMode::Try { "try_cast" } else { "cast" };
+    Ok(scale_interval(Call::new(name, vec![one, count], zone), Operator::Multiply)?.with_fields(to))
 }
 
 /// Moves `time` by the months and days on the wall clock, and then by the rest in elapsed time, `times` over.

@@ -29,10 +29,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .with_lambda(element_and_index),
     scalar("exists", &[AnArray, Lambda], |call| quantify(call, true)).with_lambda(element),
     scalar("forall", &[AnArray, Lambda], |call| quantify(call, false)).with_lambda(element),
-    scalar("aggregate, reduce", &[AnArray, Any, Lambda, Optional(&Lambda)], fold).with_lambda(|earlier| {
-        let next = element(earlier)?.into_iter().filter(|_| earlier.len() == 2);
-        Some(std::iter::once(earlier[1].clone()).chain(next).collect())
-    }),
+    scalar("aggregate, reduce", &[AnArray, Any, Lambda, Optional(&Lambda)], fold)
+        .with_lambda(|earlier| {
+            let next = element(earlier)?.into_iter().filter(|_| earlier.len() == 2);
+            Some(std::iter::once(earlier[1].clone()).chain(next).collect())
+        })
+        .spelled(|name, arguments| {
+            let identity = ", lambdafunction(namedlambdavariable(), namedlambdavariable())";
+            format!("{name}({}{})", arguments.join(", "), if arguments.len() == 3 { identity } else { "" })
+        }),
     scalar("map_filter", &[Map, Lambda], |call| {
         let result = call.type_of(0);
         each_element(predicate(call)?, result, |entries, results| {
@@ -145,6 +150,9 @@ fn each_element(
     finish: impl Fn(Lists, ArrayRef) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Result<Typed> {
     let is_map = matches!(call.type_of(0), DataType::Map(..));
+    if is_map {
+        require_variables(&call, 2)?;
+    }
     over_collections(&call, 1, result, move |lambda, arguments| {
         let lists = Lists::of(&arguments.array(0)?)?;
         let offered = if is_map {
@@ -173,6 +181,7 @@ fn quantify(call: Call, decisive: bool) -> Result<Typed> {
 
 /// Folds all the rows together: the first elements, then the second, and so on.
 fn fold(call: Call) -> Result<Typed> {
+    require_variables(&call, 2)?;
     let state = call.type_of(1);
     if call.type_of(2) != state {
         let (start, step) = (types::type_ddl(&state), types::type_ddl(&call.type_of(2)));

@@ -12,7 +12,7 @@ use super::access::{agree_on_key, pack, search};
 use super::entry::scalar;
 use super::lists::{Lists, element_type, sort_keys};
 use super::{Call, Function, arrays};
-use crate::resolve::Typed;
+use crate::resolve::{Typed, coerce};
 use crate::{Error, Result, types};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -80,6 +80,10 @@ fn side(element: DataType, index: usize, call: Call) -> Result<Typed> {
 }
 
 fn from_arrays(call: Call) -> Result<Typed> {
+    if !coerce::is_orderable(&call.type_of(0)) {
+        let key = types::type_ddl(element_type(&call.type_of(0)));
+        return Err(Error::analysis(format!("the key of a map cannot be {key}")));
+    }
     let result =
         types::map_of(element_type(&call.type_of(0)).clone(), element_type(&call.type_of(1)).clone());
     call.kernel(result, |arguments| {

@@ -55,8 +55,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     scalar("sinh", &[Double], |call| real(call, f64::sinh)).in_capitals(),
     scalar("cosh", &[Double], |call| real(call, f64::cosh)).in_capitals(),
     scalar("tanh", &[Double], |call| real(call, f64::tanh)).in_capitals(),
-    scalar("asinh", &[Double], |call| real(call, f64::asinh)).in_capitals(),
-    scalar("acosh", &[Double], |call| real(call, f64::acosh)).in_capitals(),
+    scalar("asinh", &[Double], |call| real(call, |value| inverse_hyperbolic(value, f64::asinh)))
+        .in_capitals(),
+    scalar("acosh", &[Double], |call| real(call, |value| inverse_hyperbolic(value, f64::acosh)))
+        .in_capitals(),
     scalar("atanh", &[Double], |call| real(call, f64::atanh)).in_capitals(),
     scalar("hypot", &[Double, Double], |call| binary(call, f64::hypot)).in_capitals(),
     scalar("degrees", &[Double], |call| real(call, f64::to_degrees)).in_capitals(),
@@ -116,6 +118,15 @@ fn power(base: f64, exponent: f64) -> f64 {
     if base.abs() == 1.0 && !exponent.is_finite() { f64::NAN } else { base.powf(exponent) }
 }
 
+/// The standard library's `asinh` and `acosh` overflow near the largest `DOUBLE`, where they grow as the logarithm does.
+fn inverse_hyperbolic(value: f64, function: fn(f64) -> f64) -> f64 {
+    if value.abs() > f64::MAX / 4.0 {
+        function(value / 4.0) + 4_f64.ln().copysign(value)
+    } else {
+        function(value)
+    }
+}
+
 /// Null at and below `asymptote`.
 fn logarithm(call: Call, asymptote: f64, function: fn(f64) -> f64) -> Result<Typed> {
     call.map::<f64, f64>(DataType::Float64, move |value| {
@@ -139,9 +150,14 @@ fn floor_or_ceiling(mut call: Call, rounding: Rounding) -> Result<Typed> {
         DataType::Decimal128(_, 0) => Ok(call.arguments.remove(0)),
         DataType::Decimal128(..) => round_decimal(call, 0, rounding),
         _ if data_type.is_integer() => call.arguments.remove(0).cast(&DataType::Int64, call.zone),
-        _ => call.cast(0, &DataType::Float64)?.map::<f64, i64>(DataType::Int64, move |value| {
-            Ok(Some(if rounding == Rounding::Floor { value.floor() } else { value.ceil() } as i64))
-        }),
+        _ => {
+            let failure = Failure::of(&call, &DataType::Int64);
+            call.cast(0, &DataType::Float64)?.map::<f64, i64>(DataType::Int64, move |value| {
+                let whole = if rounding == Rounding::Floor { value.floor() } else { value.ceil() };
+                i64::try_from(whole as i128)
+                    .map_or_else(|_| failure.overflow(format_args!("{value:e}")), |it| Ok(Some(it)))
+            })
+        }
     }
 }
 
@@ -149,7 +165,10 @@ fn round(call: Call, rounding: Rounding) -> Result<Typed> {
     let result = call.type_of(0);
     let Some(places) = call.arguments[1].constant_integer()? else {
         call.constant(1)?;
-        return Typed::null(&result);
+        let whole = decimal_digits(&result)
+            .filter(|_| result.is_decimal())
+            .map(|(all, scale)| decimal(all - scale + 1, 0));
+        return Typed::null(&whole.unwrap_or(result));
     };
     // Beyond this, every number is either unchanged or zero.
     let places = places.clamp(-400, 400) as i32;

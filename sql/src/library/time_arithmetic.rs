@@ -68,9 +68,18 @@ pub(super) fn in_range<T>(result: Option<T>) -> Result<Option<T>> {
     result.map(Some).ok_or_else(|| Error::runtime("overflow: a date, timestamp or interval is out of range"))
 }
 
+/// Like [`in_range`], but null in a `try_` function.
+fn range_check<T>(call: &Call) -> fn(Option<T>) -> Result<Option<T>> {
+    if call.is_try() { Ok } else { in_range }
+}
+
 fn add_days(call: Call, sign: i32) -> Result<Typed> {
+    if call.type_of(1) == DataType::Int64 {
+        return Err(call.mismatch());
+    }
+    let checked = range_check(&call);
     call.cast(1, &DataType::Int32)?.map::<(i32, i32), i32>(DataType::Date32, move |(date, days)| {
-        in_range(days.checked_mul(sign).and_then(|days| date.checked_add(days)))
+        checked(days.checked_mul(sign).and_then(|days| date.checked_add(days)))
     })
 }
 
@@ -193,7 +202,11 @@ pub(super) fn operator(mut call: Call, operator: Operator) -> Result<Typed> {
     let (left, right) = (call.type_of(0), call.type_of(1));
     let sign = if operator == Subtract { -1 } else { 1 };
     match operator {
-        _ if call.is_try() && !has_units(&left) => Err(call.unsupported("of dates and timestamps")),
+        _ if call.is_try() && (left == Utf8 || right == CALENDAR) => Err(call.unsupported("of these types")),
+        Add | Subtract if has_units(&left) && right == Null || left == Null && has_units(&right) => {
+            add_intervals(call.unified()?, operator)
+        }
+        Add if is_time(&left) && right == Null => add_interval(call.cast(1, &DAY_TIME)?, sign),
         Add | Subtract if has_units(&left) && left == right => add_intervals(call, operator),
         Multiply | Divide if has_units(&left) => scale_interval(call, operator),
         Operator::Quotient if has_units(&left) && left == right => {
@@ -202,7 +215,7 @@ pub(super) fn operator(mut call: Call, operator: Operator) -> Result<Typed> {
         }
         Add | Subtract if left == Date32 && right == CALENDAR => intervals::add_to_date(call, sign.into()),
         Add | Subtract if left == Date32 && right.is_integer() => add_days(call, sign),
-        Add | Subtract if left == Utf8 && has_units(&right) => {
+        Add | Subtract if left == Utf8 && right == DAY_TIME => {
             let zone = call.zone;
             add_interval(call.cast(0, &types::timestamp())?, sign)?.cast(&Utf8, zone)
         }
@@ -213,33 +226,37 @@ pub(super) fn operator(mut call: Call, operator: Operator) -> Result<Typed> {
         Add | Subtract if left == CALENDAR || right == CALENDAR => {
             Err(call.unsupported("of a calendar interval and anything but a date or a timestamp"))
         }
-        Subtract if [&left, &right].contains(&&Null) && (is_time(&left) || is_time(&right)) => {
-            difference(call.unified()?)
-        }
-        Add | Subtract if left == Null || right == Null => {
-            Err(call.unsupported("of a time and an untyped NULL"))
-        }
         Subtract if coerce::wider(&left, &right).as_ref().is_some_and(is_time) => difference(call.unified()?),
         _ => Err(call.mismatch()),
     }
 }
 
-/// Spark names a sum with a time after the function that it turns into.
+/// The names that depend on types. Spark names a sum with a time after the function that it turns into.
 pub(super) fn spelling(operator: &str, operands: &[Resolved]) -> Option<Spelling> {
-    if operator == "time_bucket" {
-        return super::timestamps::bucket_spelling(operands);
-    }
-    let ("+" | "-", [time, step]) = (operator, operands) else { return None };
-    Some(match (&time.value.data_type, &step.value.data_type) {
-        (DataType::Date32, days) if days.is_integer() => {
-            |sign, it| format!("date_{}({})", if sign == "+" { "add" } else { "sub" }, it.join(", "))
+    match (operator, operands) {
+        ("time_bucket", _) => super::timestamps::bucket_spelling(operands),
+        ("+", [left, right]) => sum_spelling::<0, 1>(&left.value, &right.value)
+            .or_else(|| sum_spelling::<1, 0>(&right.value, &left.value)),
+        ("-", [time, step]) if !step.value.data_type.is_null() => {
+            sum_spelling::<0, 1>(&time.value, &step.value)
         }
-        (DataType::Date32, _) if step.value.narrow_interval == Some(IntervalFields::DAYS) => |sign, it| {
-            let days = format!("extractansiintervaldays({})", it[1]);
-            format!("date_add({}, {})", it[0], if sign == "+" { days } else { format!("(- {days})") })
+        _ => None,
+    }
+}
+
+/// `TIME` and `STEP` are the places of the two among the operands.
+fn sum_spelling<const TIME: usize, const STEP: usize>(time: &Typed, step: &Typed) -> Option<Spelling> {
+    use DataType::{Date32, Duration, Interval, Null, Timestamp, Utf8};
+    Some(match (&time.data_type, &step.data_type) {
+        (Date32, days) if days.is_integer() => {
+            |sign, it| format!("date_{}({}, {})", if sign == "+" { "add" } else { "sub" }, it[TIME], it[STEP])
+        }
+        (Date32, _) if step.narrow_interval == Some(IntervalFields::DAYS) => |sign, it| {
+            let days = format!("extractansiintervaldays({})", it[STEP]);
+            format!("date_add({}, {})", it[TIME], if sign == "+" { days } else { format!("(- {days})") })
         },
-        (DataType::Date32 | DataType::Timestamp(..), DataType::Duration(_) | DataType::Interval(_)) => {
-            |sign, it| it.join(&format!(" {sign} "))
+        (Date32 | Timestamp(..) | Utf8, Duration(_) | Interval(_)) | (Date32 | Timestamp(..), Null) => {
+            |sign, it| format!("{} {sign} {}", it[TIME], it[STEP])
         }
         _ => return None,
     })
@@ -247,10 +264,10 @@ pub(super) fn spelling(operator: &str, operands: &[Resolved]) -> Option<Spelling
 
 fn add_interval(mut call: Call, sign: i32) -> Result<Typed> {
     let (is_date, is_months) = (call.type_of(0) == DataType::Date32, call.type_of(1) == YEAR_MONTH);
-    let sign = i64::from(sign);
+    let (sign, checked_date, checked) = (i64::from(sign), range_check(&call), range_check(&call));
     if is_date && is_months {
         return call.map::<(i32, i32), i32>(DataType::Date32, move |(date, months)| {
-            in_range(add_months(date, sign * i64::from(months)))
+            checked_date(add_months(date, sign * i64::from(months)))
         });
     }
     if is_date && call.arguments[1].narrow_interval == Some(IntervalFields::DAYS) {
@@ -260,25 +277,26 @@ fn add_interval(mut call: Call, sign: i32) -> Result<Typed> {
     let (zone, result) = (call.zone_of(0), call.type_of(0));
     if is_months {
         call.map::<(i64, i32), i64>(result, move |(time, months)| {
-            in_range(Step::Months(sign).add(time, months.into(), &zone))
+            checked(Step::Months(sign).add(time, months.into(), &zone))
         })
     } else {
         call.map::<(i64, i64), i64>(result, move |(time, micros)| {
-            in_range(micros.checked_mul(sign).and_then(|micros| add_day_time(time, micros, &zone)))
+            checked(micros.checked_mul(sign).and_then(|micros| add_day_time(time, micros, &zone)))
         })
     }
 }
 
 fn difference(call: Call) -> Result<Typed> {
+    let checked = range_check(&call);
     if call.type_of(0) == DataType::Date32 {
-        let days = call.map::<(i32, i32), i64>(DAY_TIME, |(end, start)| {
-            in_range((i64::from(end) - i64::from(start)).checked_mul(MICROS_PER_DAY))
+        let days = call.map::<(i32, i32), i64>(DAY_TIME, move |(end, start)| {
+            checked((i64::from(end) - i64::from(start)).checked_mul(MICROS_PER_DAY))
         });
         return Ok(days?.with_fields(IntervalFields::DAYS));
     }
     let zone = call.zone_of(0);
     call.map::<(i64, i64), i64>(DAY_TIME, move |(end, start)| {
-        in_range(zone.to_local(end).checked_sub(zone.to_local(start)))
+        checked(zone.to_local(end).checked_sub(zone.to_local(start)))
     })
 }
 
@@ -289,7 +307,7 @@ fn add_intervals(call: Call, operator: Operator) -> Result<Typed> {
 }
 
 /// An interval times, or divided by, a number. Half a month or half a microsecond is rounded away from zero.
-fn scale_interval(call: Call, operator: Operator) -> Result<Typed> {
+pub(super) fn scale_interval(call: Call, operator: Operator) -> Result<Typed> {
     let call = call.coerce(1, Parameter::Number)?;
     if call.type_of(0) == DAY_TIME { scale::<i64>(call, operator) } else { scale::<i32>(call, operator) }
 }

@@ -46,7 +46,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     scalar("timestamp_seconds", &[Number], |mut call| match call.type_of(0).is_integer() {
         true => from_count(call, MICROS_PER_SECOND),
-        false => call.arguments.remove(0).cast(&timestamp(), call.zone),
+        false if call.type_of(0).is_decimal() => call.arguments.remove(0).cast(&timestamp(), call.zone),
+        false => call.cast(0, &DataType::Float64)?.map::<f64, i64>(timestamp(), |seconds| {
+            Ok(seconds.is_finite().then_some((seconds * MICROS_PER_SECOND as f64) as i64))
+        }),
     }),
     scalar("timestamp_millis", &[Whole], |call| from_count(call, 1000)),
     scalar("timestamp_micros", &[Whole], |call| from_count(call, 1)),

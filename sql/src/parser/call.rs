@@ -21,7 +21,7 @@ impl Parser<'_> {
                 let value = self.expression()?;
                 self.expect("AS")?;
                 let mode = if name == "cast" { CastMode::Ansi } else { CastMode::Try };
-                Column::located(Kind::Cast(self.data_type()?, mode), vec![value], Some(position))
+                Column::located(self.cast_target(mode)?, vec![value], Some(position))
             }
             "extract" => {
                 let field =

@@ -193,7 +193,7 @@ impl Parser<'_> {
             } else if self.eat(".") {
                 Column::located(Kind::Field(self.identifier()?), vec![value], position)
             } else if self.eat("::") {
-                Column::located(Kind::Cast(self.data_type()?, CastMode::Ansi), vec![value], position)
+                Column::located(self.cast_target(CastMode::Ansi)?, vec![value], position)
             } else {
                 self.refuse(&["COLLATE", ":"])?;
                 return Ok(value);

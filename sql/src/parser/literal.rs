@@ -5,6 +5,7 @@ use datafusion::common::ScalarValue;
 
 use super::Parser;
 use super::tokens::{TokenKind, split_suffix};
+use crate::cast::CastMode;
 use crate::column::Kind;
 use crate::interval::Interval;
 use crate::resolve::{IntervalFields, IntervalUnit};
@@ -60,15 +61,26 @@ impl Parser<'_> {
         Ok(unquote(self.advance().text))
     }
 
+    /// The type after `AS` in a cast, or after `::`.
+    pub(super) fn cast_target(&mut self, mode: CastMode) -> Result<Kind> {
+        let Some(start) = self.interval_unit_at(1).filter(|_| self.sees("INTERVAL")) else {
+            return Ok(Kind::Cast(self.data_type()?, mode));
+        };
+        let (first, position) = (self.next, self.peek().position);
+        let end = self.interval_unit_at(3).filter(|_| self.peek_at(2).is("TO"));
+        self.next += if end.is_some() { 4 } else { 2 };
+        // This refuses units that make no type.
+        types::parse_type(&self.text_since(first)).map_err(|error| position.locate(error))?;
+        Ok(Kind::IntervalCast(IntervalFields { start, end: end.unwrap_or(start) }, mode))
+    }
+
     /// Finds where a type ends, and leaves its meaning to [`types::parse_type`].
     pub(super) fn data_type(&mut self) -> Result<DataType> {
         let (first, position) = (self.next, self.peek().position);
         let is_collection = self.sees_any(&["ARRAY", "MAP", "STRUCT"]);
         if self.eat("INTERVAL") {
-            if self.eat_any(&["DAY TO SECOND", "YEAR TO MONTH"]).is_none()
-                && self.interval_unit_at(0).is_some()
-            {
-                return Err(self.unsupported("an interval type other than DAY TO SECOND and YEAR TO MONTH"));
+            if self.interval_unit_at(0).is_some() {
+                return Err(self.unsupported("an interval type with units"));
             }
         } else {
             self.identifier().map_err(|_| self.expected("a type"))?;

@@ -149,7 +149,7 @@ impl<'a> Resolver<'a> {
             }
             // As fields of a struct, these two are named the other way round from columns.
             match (child.kind(), arguments.last_mut()) {
-                (Kind::Cast(..), Some(last)) => last.name = None,
+                (Kind::Cast(..) | Kind::IntervalCast(..), Some(last)) => last.name = None,
                 (Kind::Field(name), Some(last)) => last.name = Some(name.clone()),
                 _ => {}
             }

@@ -10,6 +10,7 @@ mod context;
 mod intervals;
 mod label;
 mod names;
+mod relative_times;
 mod subqueries;
 mod typed;
 
@@ -28,6 +29,7 @@ pub(crate) use typed::Typed;
 use crate::cast::CastMode;
 use crate::column::{Column, Kind};
 use crate::library::access;
+use crate::library::intervals::cast_to_interval;
 use crate::types::type_ddl;
 use crate::{Error, Result, limits};
 
@@ -161,10 +163,10 @@ impl<'a> Resolver<'a> {
             Kind::TypedText(text, data_type) => {
                 let value = Typed::literal(text.as_str()).cast(data_type, self.context.zone())?;
                 // This reports bad text now, whether or not a row ever needs it.
-                let text = value.clone().cast(&DataType::Utf8, self.context.zone())?.constant_text()?;
+                let spelled = value.clone().cast(&DataType::Utf8, self.context.zone())?.constant_text()?;
                 Ok(Resolved::new(
                     value,
-                    Label::new(format!("{} '{}'", type_ddl(data_type), text.unwrap_or_default())),
+                    Label::new(format!("{} '{}'", type_ddl(data_type), spelled.as_ref().unwrap_or(text))),
                 ))
             }
             Kind::Interval(value, fields) => {
@@ -188,13 +190,12 @@ impl<'a> Resolver<'a> {
         match kind {
             Kind::Field(name) => self.extract(inner, name),
             Kind::Cast(to, mode) => {
-                let keyword = if *mode == CastMode::Try { "TRY_CAST" } else { "CAST" };
-                let spell = |parts: &[&str]| format!("{keyword}({} AS {})", parts[0], type_ddl(to));
-                let value = inner.value.cast_with(to, *mode, self.context.zone())?.with_units(None);
-                Ok(Resolved {
-                    name: inner.name,
-                    ..Resolved::new(value, Label::compose([&inner.label], spell))
-                })
+                let value = inner.value.clone().cast_with(to, *mode, self.context.zone())?;
+                Ok(as_cast(inner, value.with_units(None), &type_ddl(to), *mode))
+            }
+            Kind::IntervalCast(to, mode) => {
+                let value = cast_to_interval(inner.value.clone(), *to, *mode, self.context.zone())?;
+                Ok(as_cast(inner, value, &to.type_ddl(), *mode))
             }
             Kind::Alias(names) if names.len() == 1 => Ok(inner.aliased(&names[0])),
             _ => Err(Error::analysis("only a generator, such as posexplode, takes several aliases")),
@@ -217,4 +218,11 @@ impl<'a> Resolver<'a> {
         let label = Label::compose([&base.label, &key.label], |parts| format!("{}[{}]", parts[0], parts[1]));
         Ok(Resolved::new(access::item(base.value, key.value, self.context.zone())?, label))
     }
+}
+
+/// Names `value`, which is `inner` cast to the type `to`.
+fn as_cast(inner: Resolved, value: Typed, to: &str, mode: CastMode) -> Resolved {
+    let keyword = if mode == CastMode::Try { "TRY_CAST" } else { "CAST" };
+    let label = Label::compose([&inner.label], |parts| format!("{keyword}({} AS {to})", parts[0]));
+    Resolved { name: inner.name, ..Resolved::new(value, label) }
 }

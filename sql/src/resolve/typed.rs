@@ -6,7 +6,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, cast as widen};
 
-use super::{IntervalFields, IntervalUnit, coerce};
+use super::{IntervalFields, IntervalUnit, coerce, relative_times};
 use crate::cast::{CastMode, can_cast, cast, spell};
 use crate::datetime::TimeZone;
 use crate::library::{closure, floats, kernel};
@@ -119,6 +119,12 @@ impl Typed {
             let (from, to) = (type_ddl(&self.data_type), type_ddl(to));
             return Err(Error::analysis(format!("{from} cannot be cast to {to}")));
         }
+        if let (Expr::Literal(ScalarValue::Utf8(Some(text)), _), DataType::Date32 | DataType::Timestamp(..)) =
+            (&self.expr, to)
+            && let Some(time) = relative_times::resolve(text, to, zone)?
+        {
+            return Ok(time);
+        }
         let convert = {
             let (to, zone) = (to.clone(), zone.clone());
             move |array: &ArrayRef| cast(array, &to, mode, &zone)
@@ -155,7 +161,7 @@ impl Typed {
     }
 
     /// The number of `unit`s in an interval, or the interval itself if they are seconds, which its cast counts.
-    fn interval_count(self, unit: IntervalUnit) -> Self {
+    pub(crate) fn interval_count(self, unit: IntervalUnit) -> Self {
         if unit == IntervalUnit::Second {
             return self.with_units(None);
         }
