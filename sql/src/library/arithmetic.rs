@@ -3,11 +3,12 @@
 use std::fmt::Display;
 
 use arrow::datatypes::{ArrowNativeTypeOp, DataType};
+use datafusion::common::ScalarValue;
 
 use super::Parameter::{Number, Operand, Whole};
 use super::entry::scalar;
 use super::rows::{Input, Output};
-use super::{Call, Function, decimal, intervals, time_arithmetic};
+use super::{Call, Function, decimal, intervals, time_operators};
 use crate::resolve::{Typed, coerce};
 use crate::types::type_ddl;
 use crate::{Error, Result};
@@ -134,7 +135,7 @@ impl Failure {
 
 fn arithmetic(mut call: Call, operator: Operator) -> Result<Typed> {
     if call.arguments.iter().any(|operand| operand.data_type.is_temporal()) {
-        return time_arithmetic::operator(call, operator);
+        return time_operators::operator(call, operator);
     }
     let common = match coerce::wider(&call.type_of(0), &call.type_of(1)) {
         Some(DataType::Null) if operator == Operator::Quotient => DataType::Int64,
@@ -182,7 +183,11 @@ fn signed(call: Call) -> Result<Call> {
     if intervals::has_units(&call.type_of(0)) { Ok(call) } else { call.coerce(0, Number) }
 }
 
-fn negate(call: Call, only_if_negative: bool) -> Result<Typed> {
+fn negate(mut call: Call, only_if_negative: bool) -> Result<Typed> {
+    if call.type_of(0) == intervals::CALENDAR && !only_if_negative {
+        call.arguments.insert(0, Typed::literal(ScalarValue::new_interval_mdn(0, 0, 0)));
+        return intervals::combine(call, Operator::Subtract);
+    }
     let call = signed(call)?;
     let (result, narrow_interval) = (call.type_of(0), call.arguments[0].narrow_interval);
     let failure = Failure::of(&call, &result);

@@ -103,13 +103,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         join_arrays(call)
     }),
     scalar("array_union", &[AnArray, AnArray], |call| {
-        let call = call.unified()?;
-        let result = orderable(&call)?;
+        let call = as_sets(call)?;
+        let result = call.type_of(0);
         call.kernel(result, |arguments| distinct(&concatenated(&arguments.arrays_from(0)?)?)?.into_array())
     }),
     scalar("array_intersect, array_except", &[AnArray, AnArray], |call| {
-        let call = call.unified()?;
-        let (result, keeps_shared) = (orderable(&call)?, call.name == "array_intersect");
+        let call = as_sets(call)?;
+        let (result, keeps_shared) = (call.type_of(0), call.name == "array_intersect");
         call.kernel(result, move |arguments| {
             let left = distinct(&Lists::of(&arguments.array(0)?)?.with_nulls(arguments.nulls())?)?;
             let right = Lists::of(&arguments.array(1)?)?;
@@ -119,9 +119,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     scalar("arrays_overlap", &[AnArray, AnArray], |call| {
-        let call = call.unified()?;
-        orderable(&call)?;
-        call.kernel(DataType::Boolean, |arguments| overlap(&Lists::of(&arguments.array(0)?)?, &Lists::of(&arguments.array(1)?)?))
+        as_sets(call)?.kernel(DataType::Boolean, |arguments| overlap(&Lists::of(&arguments.array(0)?)?, &Lists::of(&arguments.array(1)?)?))
     }),
     scalar("flatten", &[AnArray], |call| match element_type(&call.type_of(0)) {
         result @ DataType::List(_) => call.kernel(result.clone(), |arguments| {
@@ -218,10 +216,25 @@ fn orderable(call: &Call) -> Result<DataType> {
     Some(call.type_of(0)).filter(coerce::is_orderable).ok_or_else(|| call.mismatch())
 }
 
+/// The type that both the first argument's elements and `other` convert to. Here Spark does not convert text.
+fn common_element(call: &Call, other: &DataType) -> Result<DataType> {
+    let own = element_type(&call.type_of(0)).clone();
+    let keeps_text =
+        |common: &DataType| *common == DataType::Utf8 || ![&own, other].contains(&&DataType::Utf8);
+    coerce::wider(&own, other).filter(keeps_text).ok_or_else(|| call.mismatch())
+}
+
+/// Casts two arrays to one type, whose elements can be compared.
+fn as_sets(call: Call) -> Result<Call> {
+    common_element(&call, element_type(&call.type_of(1)))?;
+    let call = call.unified()?;
+    orderable(&call)?;
+    Ok(call)
+}
+
 /// Casts an array and a value so that the value could be an element.
 pub(super) fn agree_on_element(call: Call) -> Result<Call> {
-    let element =
-        coerce::wider(element_type(&call.type_of(0)), &call.type_of(1)).ok_or_else(|| call.mismatch())?;
+    let element = common_element(&call, &call.type_of(1))?;
     call.cast(0, &list_of(element.clone()))?.cast(1, &element)
 }
 

@@ -202,7 +202,7 @@ impl Function {
         // Spark leaves this flag out of the name, but it is part of the meaning.
         let has_flag = self.takes_ignore_nulls && matches!(self.build, Build::Aggregate(_));
         let flag = has_flag.then(|| parts.pop()).flatten();
-        let spelling = super::time_arithmetic::spelling(name, arguments).unwrap_or(self.spelling);
+        let spelling = super::time_operators::spelling(name, arguments).unwrap_or(self.spelling);
         let mut label = Label::compose(&parts, |parts| spelling(name, parts));
         if flag.is_some_and(|flag| flag.meaning != "false") {
             label.meaning.push_str(" IGNORE NULLS");

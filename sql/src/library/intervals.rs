@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, IntervalMonthDayNanoArray, TimestampMicrosecondArray};
+use arrow::compute::kernels::numeric;
 use arrow::compute::try_binary;
 use arrow::datatypes::{
     DataType, DurationMicrosecondType, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
@@ -15,7 +16,8 @@ use super::Parameter::{Int, IntOr, Number, Optional};
 use super::arithmetic::Operator;
 use super::entry::scalar;
 use super::rows::{self, Input, RowNumber};
-use super::time_arithmetic::{Step, add_months, in_range, scale_interval};
+use super::time_arithmetic::{Step, add_months, in_range};
+use super::time_operators::scale_interval;
 use super::{Call, Function};
 use crate::cast::CastMode;
 use crate::datetime::{MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, TimeZone};
@@ -207,6 +209,14 @@ pub(super) fn shift(mut time: i64, interval: Interval, times: i64, zone: &TimeZo
         time = Step::Micros(MICROS_PER_DAY).add(time, times.checked_mul(interval.days.into())?, zone)?;
     }
     time.checked_add(interval.micros.checked_mul(times)?)
+}
+
+/// The sum or difference of two calendar intervals.
+pub(super) fn combine(call: Call, operator: Operator) -> Result<Typed> {
+    call.kernel(CALENDAR, move |arguments| {
+        let combine = if operator == Operator::Add { numeric::add } else { numeric::sub };
+        Ok(combine(&arguments.array(0)?, &arguments.array(1)?)?)
+    })
 }
 
 /// A timestamp plus or minus a calendar interval.

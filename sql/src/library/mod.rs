@@ -50,6 +50,7 @@ mod strings;
 mod text_matching;
 mod time_arithmetic;
 mod time_formats;
+mod time_operators;
 mod time_windows;
 mod timestamps;
 mod urls;

@@ -103,7 +103,9 @@ impl Parser<'_> {
         let amount = ahead + usize::from(token.is("-") || token.is("+"));
         match self.peek_at(amount).kind {
             TokenKind::Text if ahead == 1 => true,
-            TokenKind::Text | TokenKind::Number => amount == 1 || self.interval_unit_at(amount + 1).is_some(),
+            TokenKind::Text | TokenKind::Number => {
+                (ahead == 1 && amount == 1) || self.interval_unit_at(amount + 1).is_some()
+            }
             _ => false,
         }
     }

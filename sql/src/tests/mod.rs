@@ -9,6 +9,7 @@ mod limits;
 mod plans;
 mod stateful;
 mod statements;
+mod values;
 
 use std::sync::Arc;
 
