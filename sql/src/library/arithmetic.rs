@@ -3,11 +3,12 @@
 use std::fmt::Display;
 
 use arrow::datatypes::{ArrowNativeTypeOp, DataType};
+use datafusion::common::ScalarValue;
 
-use super::Parameter::{Int, Number, Operand, Whole};
+use super::Parameter::{Number, Operand, Whole};
 use super::entry::scalar;
 use super::rows::{Input, Output};
-use super::{Call, Function, decimal, time_arithmetic};
+use super::{Call, Function, decimal, intervals, time_operators};
 use crate::resolve::{Typed, coerce};
 use crate::types::type_ddl;
 use crate::{Error, Result};
@@ -46,7 +47,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     scalar("unary -", &[Operand], |call| negate(call, false)).spelled(|_, it| format!("(- {})", it[0])),
     scalar("negative", &[Operand], |call| negate(call, false)),
     scalar("abs", &[Operand], |call| negate(call, true)),
-    scalar("unary +, positive", &[Number], |mut call| call.take().map(|[value]| value))
+    scalar("unary +, positive", &[Operand], |call| signed(call)?.take().map(|[value]| value))
         .spelled(|_, it| format!("(+ {})", it[0])),
     scalar("&, |, ^", &[Whole, Whole], |call| {
         let call = call.unified()?;
@@ -61,8 +62,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
         by_type!(call, integers, T => call.map::<T, T>(result, |value| Ok(Some(!value))))
     })
     .spelled(|_, it| format!("~{}", it[0])),
-    scalar("shiftleft, shiftright", &[Whole, Int], shift),
-    scalar("<<, >>", &[Whole, Int], shift).infix(),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -136,7 +135,7 @@ impl Failure {
 
 fn arithmetic(mut call: Call, operator: Operator) -> Result<Typed> {
     if call.arguments.iter().any(|operand| operand.data_type.is_temporal()) {
-        return time_arithmetic::operator(call, operator);
+        return time_operators::operator(call, operator);
     }
     let common = match coerce::wider(&call.type_of(0), &call.type_of(1)) {
         Some(DataType::Null) if operator == Operator::Quotient => DataType::Int64,
@@ -179,13 +178,17 @@ where
     })
 }
 
+/// Coerces the operand of a sign to a number, unless it is an interval.
+fn signed(call: Call) -> Result<Call> {
+    if intervals::has_units(&call.type_of(0)) { Ok(call) } else { call.coerce(0, Number) }
+}
+
 fn negate(mut call: Call, only_if_negative: bool) -> Result<Typed> {
-    if !matches!(
-        call.type_of(0),
-        DataType::Duration(_) | DataType::Interval(arrow::datatypes::IntervalUnit::YearMonth)
-    ) {
-        call = call.coerce(0, Number)?;
+    if call.type_of(0) == intervals::CALENDAR && !only_if_negative {
+        call.arguments.insert(0, Typed::literal(ScalarValue::new_interval_mdn(0, 0, 0)));
+        return intervals::combine(call, Operator::Subtract);
     }
+    let call = signed(call)?;
     let (result, narrow_interval) = (call.type_of(0), call.arguments[0].narrow_interval);
     let failure = Failure::of(&call, &result);
     let negated = by_type!(
@@ -199,15 +202,5 @@ fn negate(mut call: Call, only_if_negative: bool) -> Result<Typed> {
             value.neg_checked().map_or_else(|_| failure.overflow(value), |negated| Ok(Some(negated)))
         })
     );
-    Ok(Typed { narrow_interval, ..negated? })
-}
-
-fn shift(call: Call) -> Result<Typed> {
-    let result = if call.type_of(0) == DataType::Int64 { DataType::Int64 } else { DataType::Int32 };
-    let left = matches!(call.name.as_str(), "shiftleft" | "<<");
-    let call = call.cast(0, &result)?;
-    by_type!(call, [Int32 i32, Int64 i64], T => call.map::<(T, i32), T>(result, move |(value, bits)| {
-        let bits = bits.cast_unsigned();
-        Ok(Some(if left { value.wrapping_shl(bits) } else { value.wrapping_shr(bits) }))
-    }))
+    Ok(negated?.with_units(narrow_interval))
 }

@@ -7,13 +7,14 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, Int64Arra
 use arrow::buffer::NullBuffer;
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Int32Type};
+use datafusion::common::ScalarValue;
 
 use super::Parameter::{Any, Array as AnArray, BoolOr, Int, Optional, Rest, Text};
 use super::access::search;
 use super::entry::scalar;
 use super::lists::{Lists, element_type, pick, sort_keys};
 use super::rows;
-use super::{Call, Function};
+use super::{Call, Function, comparator};
 use crate::resolve::{Typed, coerce};
 use crate::types::list_of;
 use crate::{Error, Result};
@@ -21,7 +22,7 @@ use crate::{Error, Result};
 pub(super) const FUNCTIONS: &[Function] = &[
     scalar("array", &[Rest(&Any)], array),
     scalar("size, cardinality, array_size", &[Any], |mut call| {
-        if !matches!(call.type_of(0), DataType::Map(..)) {
+        if call.name == "array_size" || !matches!(call.type_of(0), DataType::Map(..)) {
             call = call.coerce(0, AnArray)?;
         }
         call.kernel(DataType::Int32, |arguments| {
@@ -59,18 +60,21 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     scalar("sort_array", &[AnArray, BoolOr(true)], |call| {
-        let ascending = call.constant(1)? == true.into();
-        sort(call, !ascending, false)
+        match call.constant(1)? {
+            ScalarValue::Boolean(Some(ascending)) => sort(call, !ascending, false),
+            _ => Typed::null(&call.type_of(0)),
+        }
     }),
     scalar("array_sort", &[AnArray, Optional(&super::Parameter::Lambda)], |call| {
-        if call.arguments.len() > 1 { Err(call.unsupported("with a comparator")) } else { sort(call, false, true) }
+        if call.arguments.len() > 1 { comparator::sort(call) } else { sort(call, false, true) }
     })
     .with_lambda(|earlier| Some(vec![element_type(earlier[0]).clone(); 2]))
-    .spelled(|name, array| {
+    .spelled(|name, arguments| {
+        let [array] = arguments else { return format!("{name}({})", arguments.join(", ")) };
         let x = "namedlambdavariable()";
         let order = format!("(IF(({x} < {x}), -1, (IF(({x} > {x}), 1, 0))))");
         let nulls = format!("(IF((({x} IS NULL) AND ({x} IS NULL)), 0, (IF(({x} IS NULL), 1, (IF(({x} IS NULL), -1, {order}))))))");
-        format!("{name}({}, lambdafunction({nulls}, {x}, {x}))", array[0])
+        format!("{name}({array}, lambdafunction({nulls}, {x}, {x}))")
     }),
     scalar("array_distinct", &[AnArray], |call| {
         orderable(&call)?;
@@ -99,13 +103,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         join_arrays(call)
     }),
     scalar("array_union", &[AnArray, AnArray], |call| {
-        let call = call.unified()?;
-        let result = orderable(&call)?;
+        let call = as_sets(call)?;
+        let result = call.type_of(0);
         call.kernel(result, |arguments| distinct(&concatenated(&arguments.arrays_from(0)?)?)?.into_array())
     }),
     scalar("array_intersect, array_except", &[AnArray, AnArray], |call| {
-        let call = call.unified()?;
-        let (result, keeps_shared) = (orderable(&call)?, call.name == "array_intersect");
+        let call = as_sets(call)?;
+        let (result, keeps_shared) = (call.type_of(0), call.name == "array_intersect");
         call.kernel(result, move |arguments| {
             let left = distinct(&Lists::of(&arguments.array(0)?)?.with_nulls(arguments.nulls())?)?;
             let right = Lists::of(&arguments.array(1)?)?;
@@ -113,6 +117,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
             let others: HashSet<_> = right.parents().zip(&other_keys).collect();
             left.retain(|row, index| others.contains(&(row, keys.row(index))) == keeps_shared)?.into_array()
         })
+    }),
+    scalar("arrays_overlap", &[AnArray, AnArray], |call| {
+        as_sets(call)?.kernel(DataType::Boolean, |arguments| overlap(&Lists::of(&arguments.array(0)?)?, &Lists::of(&arguments.array(1)?)?))
     }),
     scalar("flatten", &[AnArray], |call| match element_type(&call.type_of(0)) {
         result @ DataType::List(_) => call.kernel(result.clone(), |arguments| {
@@ -158,7 +165,7 @@ pub(super) fn array(call: Call) -> Result<Typed> {
     })
 }
 
-fn stacked(arrays: &[ArrayRef]) -> Result<ArrayRef> {
+pub(super) fn stacked(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(concat(&arrays.iter().map(ArrayRef::as_ref).collect::<Vec<_>>())?)
 }
 
@@ -209,16 +216,47 @@ fn orderable(call: &Call) -> Result<DataType> {
     Some(call.type_of(0)).filter(coerce::is_orderable).ok_or_else(|| call.mismatch())
 }
 
+/// The type that both the first argument's elements and `other` convert to. Here Spark does not convert text.
+fn common_element(call: &Call, other: &DataType) -> Result<DataType> {
+    let own = element_type(&call.type_of(0)).clone();
+    let keeps_text =
+        |common: &DataType| *common == DataType::Utf8 || ![&own, other].contains(&&DataType::Utf8);
+    coerce::wider(&own, other).filter(keeps_text).ok_or_else(|| call.mismatch())
+}
+
+/// Casts two arrays to one type, whose elements can be compared.
+fn as_sets(call: Call) -> Result<Call> {
+    common_element(&call, element_type(&call.type_of(1)))?;
+    let call = call.unified()?;
+    orderable(&call)?;
+    Ok(call)
+}
+
 /// Casts an array and a value so that the value could be an element.
-fn agree_on_element(call: Call) -> Result<Call> {
-    let element =
-        coerce::wider(element_type(&call.type_of(0)), &call.type_of(1)).ok_or_else(|| call.mismatch())?;
+pub(super) fn agree_on_element(call: Call) -> Result<Call> {
+    let element = common_element(&call, &call.type_of(1))?;
     call.cast(0, &list_of(element.clone()))?.cast(1, &element)
 }
 
-fn distinct(lists: &Lists) -> Result<Lists> {
+pub(super) fn distinct(lists: &Lists) -> Result<Lists> {
     let (keys, mut seen) = (sort_keys(&lists.elements)?, HashSet::new());
     lists.retain(|row, index| seen.insert((row, keys.row(index))))
+}
+
+/// Null where two arrays share no value, but a null in one might have been an element of the other.
+fn overlap(left: &Lists, right: &Lists) -> Result<ArrayRef> {
+    let (keys, other_keys) = (sort_keys(&left.elements)?, sort_keys(&right.elements)?);
+    let (is_null, other_is_null) = (null_test(&left.elements), null_test(&right.elements));
+    let others: HashSet<_> = right.parents().zip(&other_keys).collect();
+    let verdict = |row: usize| {
+        let (mut own, mut other) = (left.range(row)?, right.range(row)?);
+        if own.clone().any(|index| !is_null(index) && others.contains(&(row, keys.row(index)))) {
+            return Some(true);
+        }
+        (own.is_empty() || other.is_empty() || !(own.any(&is_null) || other.any(&other_is_null)))
+            .then_some(false)
+    };
+    Ok(Arc::new((0..left.rows()).map(verdict).collect::<BooleanArray>()))
 }
 
 /// Null is the smallest value, unless `nulls_last`.

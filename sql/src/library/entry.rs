@@ -229,7 +229,7 @@ impl Function {
         // Spark leaves this flag out of the name, but it is part of the meaning.
         let has_flag = self.takes_ignore_nulls && matches!(self.build, Build::Aggregate(_));
         let flag = has_flag.then(|| parts.pop()).flatten();
-        let spelling = super::time_arithmetic::spelling(name, arguments).unwrap_or(self.spelling);
+        let spelling = super::time_operators::spelling(name, arguments).unwrap_or(self.spelling);
         let mut label = Label::compose(&parts, |parts| spelling(name, parts));
         if let Some(spelling) = self.shown_as {
             label.shown = Label::compose(&parts, |parts| spelling(name, parts)).shown;
@@ -259,7 +259,7 @@ impl Function {
         let mut call = Call::new(name, Vec::new(), zone);
         for (index, Resolved { value, name: own_name, .. }) in arguments.into_iter().enumerate() {
             let parameter = self.parameter(index).unwrap_or(Parameter::Any);
-            if !matches!(parameter, Parameter::Operand) {
+            if !matches!(parameter, Parameter::Operand | Parameter::Text) {
                 value.require_plain_type()?;
             }
             let data_type = parameter.accept(&value.data_type).map_err(|expected| {

@@ -29,10 +29,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .with_lambda(element_and_index),
     scalar("exists", &[AnArray, Lambda], |call| quantify(call, true)).with_lambda(element),
     scalar("forall", &[AnArray, Lambda], |call| quantify(call, false)).with_lambda(element),
-    scalar("aggregate, reduce", &[AnArray, Any, Lambda, Optional(&Lambda)], fold).with_lambda(|earlier| {
-        let next = element(earlier)?.into_iter().filter(|_| earlier.len() == 2);
-        Some(std::iter::once(earlier[1].clone()).chain(next).collect())
-    }),
+    scalar("aggregate, reduce", &[AnArray, Any, Lambda, Optional(&Lambda)], fold)
+        .with_lambda(|earlier| {
+            let next = element(earlier)?.into_iter().filter(|_| earlier.len() == 2);
+            Some(std::iter::once(earlier[1].clone()).chain(next).collect())
+        })
+        .spelled(|name, arguments| {
+            let identity = ", lambdafunction(namedlambdavariable(), namedlambdavariable())";
+            format!("{name}({}{})", arguments.join(", "), if arguments.len() == 3 { identity } else { "" })
+        }),
     scalar("map_filter", &[Map, Lambda], |call| {
         let result = call.type_of(0);
         each_element(predicate(call)?, result, |entries, results| {
@@ -53,7 +58,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .with_lambda(key_and_value),
 ];
 
-fn element(earlier: &[&DataType]) -> Option<Vec<DataType>> {
+pub(super) fn element(earlier: &[&DataType]) -> Option<Vec<DataType>> {
     matches!(earlier[0], DataType::List(_)).then(|| vec![element_type(earlier[0]).clone()])
 }
 
@@ -93,7 +98,7 @@ fn with_lambda(
 }
 
 /// A lambda, ready for one batch.
-struct Body<'a> {
+pub(super) struct Body<'a> {
     closure: &'a Closure,
     variables: usize,
     captured: Vec<ArrayRef>,
@@ -101,7 +106,7 @@ struct Body<'a> {
 
 impl Body<'_> {
     /// Evaluates it once for each of the `offered` values of its variables, which belong to the rows `parents`.
-    fn apply(
+    pub(super) fn apply(
         &self,
         mut offered: Vec<ArrayRef>,
         parents: &[usize],
@@ -113,6 +118,29 @@ impl Body<'_> {
         }
         self.closure.evaluate(offered, parents.len(), selection)
     }
+
+    /// Evaluates it once for each element of `lists`.
+    pub(super) fn apply_to_elements(&self, offered: Vec<ArrayRef>, lists: &Lists) -> Result<ArrayRef> {
+        self.apply(offered, &lists.parents().collect::<Vec<_>>(), None)
+    }
+}
+
+/// A kernel for a call whose lambda follows `count` arrays or maps.
+pub(super) fn over_collections(
+    call: &Call,
+    count: usize,
+    result: DataType,
+    run: impl Fn(&Body, &Arguments) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> Result<Typed> {
+    let lambda = (&call.arguments[count], call.variables.first());
+    with_lambda(&call.name, call.arguments[..count].to_vec(), lambda, result, run)
+}
+
+pub(super) fn require_variables(call: &Call, count: usize) -> Result<()> {
+    if call.variables.first().is_some_and(|variables| variables.len() == count) {
+        return Ok(());
+    }
+    Err(Error::analysis(format!("{} needs a lambda of {count} variables", call.name)))
 }
 
 /// Evaluates the lambda for each element or entry, and leaves the rest to `finish`.
@@ -122,15 +150,17 @@ fn each_element(
     finish: impl Fn(Lists, ArrayRef) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Result<Typed> {
     let is_map = matches!(call.type_of(0), DataType::Map(..));
-    let lambda = (&call.arguments[1], call.variables.first());
-    with_lambda(&call.name, call.arguments[..1].to_vec(), lambda, result, move |lambda, arguments| {
+    if is_map {
+        require_variables(&call, 2)?;
+    }
+    over_collections(&call, 1, result, move |lambda, arguments| {
         let lists = Lists::of(&arguments.array(0)?)?;
         let offered = if is_map {
             vec![lists.field(0)?, lists.field(1)?]
         } else {
             vec![lists.elements.clone(), lists.positions()]
         };
-        let results = lambda.apply(offered, &lists.parents().collect::<Vec<_>>(), None)?;
+        let results = lambda.apply_to_elements(offered, &lists)?;
         finish(lists, results)
     })
 }
@@ -151,6 +181,7 @@ fn quantify(call: Call, decisive: bool) -> Result<Typed> {
 
 /// Folds all the rows together: the first elements, then the second, and so on.
 fn fold(call: Call) -> Result<Typed> {
+    require_variables(&call, 2)?;
     let state = call.type_of(1);
     if call.type_of(2) != state {
         let (start, step) = (types::type_ddl(&state), types::type_ddl(&call.type_of(2)));

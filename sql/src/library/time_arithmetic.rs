@@ -2,21 +2,15 @@
 //!
 //! Months and whole days follow the session's wall clock, and smaller units follow elapsed time.
 
-use arrow::datatypes::{DataType, IntervalUnit as ArrowUnit, TimeUnit};
+use arrow::datatypes::DataType;
 
-use super::Parameter::{self, BoolOr, Date as ADate, Instant, Int, Long, Text, Timestamp, Whole};
-use super::arithmetic::{Failure, Operator, same_type};
-use super::decimal::{Rounding, divide};
-use super::entry::{Spelling, scalar};
-use super::intervals::{self, CALENDAR};
+use super::Parameter::{BoolOr, Date as ADate, Instant, Int, Long, Text, Timestamp, Whole};
+use super::entry::scalar;
 use super::rows::Str;
 use super::{Call, Function};
 use crate::datetime::{Date, DateTime, MICROS_PER_DAY, MICROS_PER_SECOND, TimeZone};
-use crate::resolve::{IntervalFields, IntervalUnit, Resolved, Typed, coerce};
-use crate::{Error, Result, types};
-
-const DAY_TIME: DataType = DataType::Duration(TimeUnit::Microsecond);
-const YEAR_MONTH: DataType = DataType::Interval(ArrowUnit::YearMonth);
+use crate::resolve::{IntervalUnit, Typed};
+use crate::{Error, Result};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     scalar("date_add, dateadd", &[ADate, Whole], |call| add_days(call, 1))
@@ -71,14 +65,23 @@ pub(super) fn in_range<T>(result: Option<T>) -> Result<Option<T>> {
     result.map(Some).ok_or_else(|| Error::runtime("overflow: a date, timestamp or interval is out of range"))
 }
 
-fn add_days(call: Call, sign: i32) -> Result<Typed> {
+/// Like [`in_range`], but null in a `try_` function.
+pub(super) fn range_check<T>(call: &Call) -> fn(Option<T>) -> Result<Option<T>> {
+    if call.is_try() { Ok } else { in_range }
+}
+
+pub(super) fn add_days(call: Call, sign: i32) -> Result<Typed> {
+    if call.type_of(1) == DataType::Int64 {
+        return Err(call.mismatch());
+    }
+    let checked = range_check(&call);
     call.cast(1, &DataType::Int32)?.map::<(i32, i32), i32>(DataType::Date32, move |(date, days)| {
-        in_range(days.checked_mul(sign).and_then(|days| date.checked_add(days)))
+        checked(days.checked_mul(sign).and_then(|days| date.checked_add(days)))
     })
 }
 
 /// The same day of another month, or else that month's last.
-fn add_months(days: i32, months: i64) -> Option<i32> {
+pub(super) fn add_months(days: i32, months: i64) -> Option<i32> {
     let date = Date::from_days(days);
     let months = (i64::from(date.year) * 12 + i64::from(date.month) - 1).checked_add(months)?;
     let first = Date {
@@ -100,7 +103,7 @@ pub(super) fn instant_near(local: i64, near: i64, zone: &TimeZone) -> i64 {
     if zone.to_local(same_offset) == local { same_offset } else { zone.to_utc(local) }
 }
 
-fn add_day_time(time: i64, micros: i64, zone: &TimeZone) -> Option<i64> {
+pub(super) fn add_day_time(time: i64, micros: i64, zone: &TimeZone) -> Option<i64> {
     let rest = micros % MICROS_PER_DAY;
     if zone.is_utc() || rest == micros {
         return time.checked_add(micros);
@@ -149,7 +152,7 @@ impl Step {
     }
 
     /// The whole steps between two readings of a clock.
-    fn count(self, start: i64, end: i64) -> Option<i64> {
+    pub(super) fn count(self, start: i64, end: i64) -> Option<i64> {
         match self {
             Self::Micros(size) => Some(end.checked_sub(start)? / size),
             Self::Months(size) => {
@@ -178,142 +181,4 @@ fn months_between(end: i64, start: i64, zone: &TimeZone) -> f64 {
     }
     let seconds = (i64::from(end.day) - i64::from(start.day)) * 86_400 + end_seconds - start_seconds;
     months + seconds as f64 / (31.0 * 86_400.0)
-}
-
-/// An arithmetic operator with a date, a timestamp or an interval on either side.
-pub(super) fn operator(mut call: Call, operator: Operator) -> Result<Typed> {
-    use DataType::{Date32, Null, Utf8};
-    use Operator::{Add, Divide, Multiply, Subtract};
-    let is_interval = |data_type: &DataType| *data_type == DAY_TIME || *data_type == YEAR_MONTH;
-    let is_time = |data_type: &DataType| matches!(data_type, Date32 | DataType::Timestamp(..));
-    let swapped = match operator {
-        Add => is_time(&call.type_of(1)) || is_interval(&call.type_of(0)),
-        Multiply => is_interval(&call.type_of(1)),
-        _ => false,
-    };
-    if swapped {
-        call.arguments.reverse();
-    }
-    let (left, right) = (call.type_of(0), call.type_of(1));
-    let sign = if operator == Subtract { -1 } else { 1 };
-    match operator {
-        _ if call.is_try() && !is_interval(&left) => Err(call.unsupported("of dates and timestamps")),
-        Add | Subtract if is_interval(&left) && left == right => add_intervals(call, operator),
-        Multiply | Divide if is_interval(&left) => scale_interval(call, operator),
-        Add | Subtract if left == Date32 && right.is_integer() => add_days(call, sign),
-        Add | Subtract if left == Utf8 && is_interval(&right) => {
-            let zone = call.zone;
-            add_interval(call.cast(0, &types::timestamp())?, sign)?.cast(&Utf8, zone)
-        }
-        Add | Subtract if is_time(&left) && is_interval(&right) => add_interval(call, sign),
-        Add | Subtract if matches!(left, DataType::Timestamp(..)) && right == CALENDAR => {
-            intervals::add_to_timestamp(call, sign.into())
-        }
-        Add | Subtract if left == CALENDAR || right == CALENDAR => {
-            Err(call.unsupported("of a calendar interval and anything but a timestamp"))
-        }
-        Add | Subtract if left == Null || right == Null => {
-            Err(call.unsupported("of a time and an untyped NULL"))
-        }
-        Subtract if coerce::wider(&left, &right).as_ref().is_some_and(is_time) => difference(call.unified()?),
-        _ => Err(call.mismatch()),
-    }
-}
-
-/// Spark names a sum with a time after the function that it turns into.
-pub(super) fn spelling(operator: &str, operands: &[Resolved]) -> Option<Spelling> {
-    let ("+" | "-", [time, step]) = (operator, operands) else { return None };
-    Some(match (&time.value.data_type, &step.value.data_type) {
-        (DataType::Date32, days) if days.is_integer() => {
-            |sign, it| format!("date_{}({})", if sign == "+" { "add" } else { "sub" }, it.join(", "))
-        }
-        (DataType::Date32, _) if step.value.narrow_interval == Some(IntervalFields::DAYS) => |sign, it| {
-            let days = format!("extractansiintervaldays({})", it[1]);
-            format!("date_add({}, {})", it[0], if sign == "+" { days } else { format!("(- {days})") })
-        },
-        (DataType::Date32 | DataType::Timestamp(..), DataType::Duration(_) | DataType::Interval(_)) => {
-            |sign, it| it.join(&format!(" {sign} "))
-        }
-        _ => return None,
-    })
-}
-
-fn add_interval(mut call: Call, sign: i32) -> Result<Typed> {
-    let (is_date, is_months) = (call.type_of(0) == DataType::Date32, call.type_of(1) == YEAR_MONTH);
-    let sign = i64::from(sign);
-    if is_date && is_months {
-        return call.map::<(i32, i32), i32>(DataType::Date32, move |(date, months)| {
-            in_range(add_months(date, sign * i64::from(months)))
-        });
-    }
-    if is_date && call.arguments[1].narrow_interval == Some(IntervalFields::DAYS) {
-        return add_days(call, sign as i32);
-    }
-    call = call.coerce(0, Timestamp)?;
-    let (zone, result) = (call.zone_of(0), call.type_of(0));
-    if is_months {
-        call.map::<(i64, i32), i64>(result, move |(time, months)| {
-            in_range(Step::Months(sign).add(time, months.into(), &zone))
-        })
-    } else {
-        call.map::<(i64, i64), i64>(result, move |(time, micros)| {
-            in_range(micros.checked_mul(sign).and_then(|micros| add_day_time(time, micros, &zone)))
-        })
-    }
-}
-
-fn difference(call: Call) -> Result<Typed> {
-    if call.type_of(0) == DataType::Date32 {
-        let days = call.map::<(i32, i32), i64>(DAY_TIME, |(end, start)| {
-            in_range((i64::from(end) - i64::from(start)).checked_mul(MICROS_PER_DAY))
-        });
-        return Ok(days?.with_fields(IntervalFields::DAYS));
-    }
-    let zone = call.zone_of(0);
-    call.map::<(i64, i64), i64>(DAY_TIME, move |(end, start)| {
-        in_range(zone.to_local(end).checked_sub(zone.to_local(start)))
-    })
-}
-
-fn add_intervals(call: Call, operator: Operator) -> Result<Typed> {
-    let fields = call.arguments[0].narrow_interval.zip(call.arguments[1].narrow_interval);
-    let sum = if call.type_of(0) == DAY_TIME {
-        same_type::<i64>(call, operator)
-    } else {
-        same_type::<i32>(call, operator)
-    }?;
-    Ok(match fields {
-        Some((a, b)) => {
-            sum.with_fields(IntervalFields { start: a.start.min(b.start), end: a.end.max(b.end) })
-        }
-        None => sum,
-    })
-}
-
-fn scale_interval(call: Call, operator: Operator) -> Result<Typed> {
-    if call.type_of(0) == YEAR_MONTH
-        || matches!(call.type_of(1), DataType::Decimal128(..) | DataType::Duration(_))
-    {
-        return Err(call.unsupported("of these types with an interval"));
-    }
-    let (failure, divides) = (Failure::of(&call, &DAY_TIME), operator.divides());
-    let call = call.coerce(1, Parameter::Number)?;
-    if call.type_of(1).is_integer() {
-        return call.cast(1, &DataType::Int64)?.map::<(i64, i64), i64>(DAY_TIME, move |(micros, factor)| {
-            match if divides { divide(micros, factor, Rounding::HalfUp) } else { micros.checked_mul(factor) }
-            {
-                None if factor == 0 => failure.division_by_zero(),
-                None => failure.overflow(format_args!("an interval and {factor}")),
-                scaled => Ok(scaled),
-            }
-        });
-    }
-    call.cast(1, &DataType::Float64)?.map::<(i64, f64), i64>(DAY_TIME, move |(micros, factor)| {
-        let scaled = if divides { micros as f64 / factor } else { micros as f64 * factor }.round();
-        if scaled.abs() < i64::MAX as f64 {
-            Ok(Some(scaled as i64))
-        } else {
-            failure.overflow(format_args!("an interval and {factor}"))
-        }
-    })
 }

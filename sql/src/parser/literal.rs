@@ -5,6 +5,7 @@ use datafusion::common::ScalarValue;
 
 use super::Parser;
 use super::tokens::{TokenKind, split_suffix};
+use crate::cast::CastMode;
 use crate::column::Kind;
 use crate::interval::Interval;
 use crate::resolve::{IntervalFields, IntervalUnit};
@@ -60,6 +61,19 @@ impl Parser<'_> {
         Ok(unquote(self.advance().text))
     }
 
+    /// The type after `AS` in a cast, or after `::`.
+    pub(super) fn cast_target(&mut self, mode: CastMode) -> Result<Kind> {
+        let Some(start) = self.interval_unit_at(1).filter(|_| self.sees("INTERVAL")) else {
+            return Ok(Kind::Cast(self.data_type()?, mode));
+        };
+        let (first, position) = (self.next, self.peek().position);
+        let end = self.interval_unit_at(3).filter(|_| self.peek_at(2).is("TO"));
+        self.next += if end.is_some() { 4 } else { 2 };
+        // This refuses units that make no type.
+        types::parse_type(&self.text_since(first)).map_err(|error| position.locate(error))?;
+        Ok(Kind::IntervalCast(IntervalFields { start, end: end.unwrap_or(start) }, mode))
+    }
+
     /// Finds where a type ends, and leaves its meaning to [`types::parse_type`].
     pub(super) fn data_type(&mut self) -> Result<DataType> {
         let (first, position) = (self.next, self.peek().position);
@@ -89,7 +103,9 @@ impl Parser<'_> {
         let amount = ahead + usize::from(token.is("-") || token.is("+"));
         match self.peek_at(amount).kind {
             TokenKind::Text if ahead == 1 => true,
-            TokenKind::Text | TokenKind::Number => amount == 1 || self.interval_unit_at(amount + 1).is_some(),
+            TokenKind::Text | TokenKind::Number => {
+                (ahead == 1 && amount == 1) || self.interval_unit_at(amount + 1).is_some()
+            }
             _ => false,
         }
     }

@@ -6,8 +6,8 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, cast as widen};
 
-use super::{IntervalFields, IntervalUnit, coerce};
-use crate::cast::{CastMode, can_cast, cast};
+use super::{IntervalFields, IntervalUnit, coerce, relative_times};
+use crate::cast::{CastMode, can_cast, cast, spell};
 use crate::datetime::TimeZone;
 use crate::library::{closure, floats, kernel};
 use crate::types::type_ddl;
@@ -47,14 +47,19 @@ impl Typed {
     }
 
     pub(crate) fn with_fields(self, fields: IntervalFields) -> Self {
-        Self { narrow_interval: Some(fields).filter(|fields| !fields.is_full()), ..self }
+        self.with_units(Some(fields).filter(|fields| !fields.is_full()))
+    }
+
+    pub(crate) fn with_units(self, narrow_interval: Option<IntervalFields>) -> Self {
+        Self { narrow_interval, ..self }
     }
 
     /// Refuses an interval whose units would be lost.
     pub(crate) fn require_plain_type(&self) -> Result<()> {
         self.narrow_interval.map_or(Ok(()), |fields| {
             Err(Error::unsupported(format!(
-                "a value of type INTERVAL {fields} is supported only in arithmetic and comparisons"
+                "a value of type INTERVAL {fields} is not supported here; cast it to a number, or to INTERVAL {}",
+                IntervalFields::full(&self.data_type).unwrap_or(fields)
             )))
         })
     }
@@ -101,15 +106,24 @@ impl Typed {
         if self.data_type == *to {
             return Ok(self);
         }
-        if let Some(fields) = self.narrow_interval
-            && to.is_integer()
-        {
-            return self.interval_count(fields.end).cast_with(to, mode, zone);
+        if let Some(fields) = self.narrow_interval {
+            if *to == DataType::Utf8 {
+                return Ok(self.interval_text(fields));
+            }
+            if to.is_integer() || to.is_decimal() {
+                return self.interval_count(fields.end).cast_with(to, mode, zone);
+            }
         }
         self.require_plain_type()?;
         if !can_cast(&self.data_type, to) {
             let (from, to) = (type_ddl(&self.data_type), type_ddl(to));
             return Err(Error::analysis(format!("{from} cannot be cast to {to}")));
+        }
+        if let (Expr::Literal(ScalarValue::Utf8(Some(text)), _), DataType::Date32 | DataType::Timestamp(..)) =
+            (&self.expr, to)
+            && let Some(time) = relative_times::resolve(text, to, zone)?
+        {
+            return Ok(time);
         }
         let convert = {
             let (to, zone) = (to.clone(), zone.clone());
@@ -132,16 +146,34 @@ impl Typed {
         Ok(kernel::call(&name, vec![self], to.clone(), move |arguments| convert(&arguments.array(0)?)))
     }
 
-    /// The whole number of `unit`s in an interval.
-    fn interval_count(self, unit: IntervalUnit) -> Self {
-        let (name, size) = (format!("whole<{unit}>"), unit.size());
-        if unit <= IntervalUnit::Month {
-            kernel::map::<i32, i64>(&name, vec![self], DataType::Int64, move |months| {
-                Ok(Some(i64::from(months) / size))
-            })
+    /// The units of a day-time or year-month interval.
+    pub(crate) fn interval_fields(&self) -> Option<IntervalFields> {
+        self.narrow_interval.or_else(|| IntervalFields::full(&self.data_type))
+    }
+
+    /// The months or microseconds of an interval, as a `BIGINT`.
+    pub(crate) fn interval_amount(self) -> Self {
+        if matches!(self.data_type, DataType::Duration(_)) {
+            kernel::map::<i64, i64>("microseconds", vec![self], DataType::Int64, |micros| Ok(Some(micros)))
         } else {
-            kernel::map::<i64, i64>(&name, vec![self], DataType::Int64, move |micros| Ok(Some(micros / size)))
+            kernel::map::<i32, i64>("months", vec![self], DataType::Int64, |months| Ok(Some(months.into())))
         }
+    }
+
+    /// The number of `unit`s in an interval, or the interval itself if they are seconds, which its cast counts.
+    pub(crate) fn interval_count(self, unit: IntervalUnit) -> Self {
+        if unit == IntervalUnit::Second {
+            return self.with_units(None);
+        }
+        let (name, amount) = (format!("whole<{unit}>"), vec![self.interval_amount()]);
+        kernel::map::<i64, i64>(&name, amount, DataType::Int64, move |amount| Ok(Some(amount / unit.size())))
+    }
+
+    fn interval_text(self, fields: IntervalFields) -> Self {
+        kernel::call(&format!("spell<{fields}>"), vec![self], DataType::Utf8, move |arguments| {
+            let intervals = arguments.array(0)?;
+            spell::collect_strings(&intervals, &spell::interval_speller(&intervals, fields))
+        })
     }
 
     /// The value in a form whose Arrow order and equality are Spark's.

@@ -10,6 +10,7 @@ mod plans;
 mod query_forms;
 mod stateful;
 mod statements;
+mod values;
 
 use std::sync::Arc;
 
