@@ -12,13 +12,13 @@ use std::collections::HashSet;
 
 use ::parquet::file::metadata::ParquetMetaData;
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use parking_lot::Mutex;
 use percent_encoding::percent_encode_byte;
 use serde::{Deserialize, Serialize};
 use tailrace_engine::connector::{FileWriter, Location, Output, OutputWriter, SinkRequest, Split};
 use tailrace_engine::{Error, Result};
-use tailrace_sql::types::type_ddl;
+use tailrace_sql::types::{column_type_ddl, type_ddl};
 
 pub(crate) use leftovers::Leftovers;
 pub(crate) use naming::Attempt;
@@ -167,6 +167,14 @@ pub(crate) fn target_folder(request: &SinkRequest<'_>) -> Result<Location> {
         )));
     }
     check_distinct_names(request.schema.fields().iter().map(AsRef::as_ref))?;
+    let has_fewer_units = |column: &&FieldRef| column_type_ddl(column) != type_ddl(column.data_type());
+    if let Some(column) = request.schema.fields().iter().find(has_fewer_units) {
+        return Err(Error::unsupported(format!(
+            "the {format} sink cannot store column '{}' of type {}; cast it to a number or to STRING",
+            column.name(),
+            column_type_ddl(column)
+        )));
+    }
     let missing = || Error::invalid(format!("the {format} sink needs a path; give the folder to write to"));
     request.path.clone().ok_or_else(missing)
 }
@@ -186,7 +194,7 @@ fn check_distinct_names<'a>(fields: impl Iterator<Item = &'a Field>) -> Result<(
 }
 
 /// The fields directly inside a struct, list or map.
-pub(crate) fn children(data_type: &DataType) -> &[arrow::datatypes::FieldRef] {
+pub(crate) fn children(data_type: &DataType) -> &[FieldRef] {
     match data_type {
         DataType::Struct(fields) => fields,
         DataType::List(item) => std::slice::from_ref(item),

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
 use tailrace_sql::Relation;
 use tailrace_sql::functions::col;
-use tailrace_sql::types::{canonical_type, conform_batch};
+use tailrace_sql::types::{canonical_column, conform_batch};
 
 use super::Session;
 use crate::batch::{Leaf, Role};
@@ -161,10 +161,7 @@ impl Session {
 
 /// The same columns in our spelling of their types. Nothing checks a table's promise that one has no nulls.
 fn canonical_schema(schema: &Schema) -> Result<SchemaRef> {
-    let fields = schema
-        .fields()
-        .iter()
-        .map(|field| Ok(Field::new(field.name(), canonical_type(field.data_type())?, true)));
+    let fields = schema.fields().iter().map(|field| Ok(canonical_column(field)?));
     Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)))
 }
 

@@ -67,7 +67,7 @@ impl Parser<'_> {
         }
         let mut ignore_nulls = self.eat("IGNORE NULLS");
         self.expect(")")?;
-        let order = self.bracketed_after("WITHIN GROUP ( ORDER BY", Self::sort_keys)?;
+        let order = self.bracketed_after("WITHIN GROUP ( ORDER BY", Self::ordering)?;
         let filter = self.bracketed_after("FILTER ( WHERE", Self::expression)?;
         if matches!(name.as_str(), "collect_list" | "array_agg" | "collect_set" | "collect_union") {
             // These ignore nulls unless they are told otherwise.
@@ -135,7 +135,7 @@ impl Parser<'_> {
         }
         let partition_keys = children.len() - 1;
         if self.eat("ORDER BY") {
-            children.extend(self.sort_keys()?);
+            children.extend(self.ordering()?);
         }
         let frame = match self.eat_any(&["ROWS", "RANGE"]) {
             Some("ROWS") => Some(self.frame(WindowFrameUnits::Rows, &mut children)?),
@@ -146,7 +146,7 @@ impl Parser<'_> {
         Ok(Column::located(Kind::Over { partition_keys, frame }, children, position))
     }
 
-    fn sort_keys(&mut self) -> Result<Vec<Column>> {
+    fn ordering(&mut self) -> Result<Vec<Column>> {
         self.list(|parser| parser.expression().map(|key| parser.direction(key)))
     }
 

@@ -42,8 +42,7 @@ const AFTER_TABLE: &[&str] = &[
     "TABLESAMPLE",
 ];
 
-const UNSUPPORTED_AFTER_TABLE: &[&str] =
-    &["WITH"];
+const UNSUPPORTED_AFTER_TABLE: &[&str] = &["WITH"];
 
 impl Parser<'_> {
     pub(super) fn joined_tables(&mut self) -> Result<JoinedTables> {

@@ -136,7 +136,7 @@ impl Relation {
         }
         let types = self.common_types(std::slice::from_ref(right))?;
         let convert = |side: &Self| {
-let side =             side.map_columns(context, |at, it| {
+            let side = side.map_columns(context, |at, it| {
                 let units = self.common_units(std::slice::from_ref(right), at);
                 it.cast(&types[at], context.zone())?.with_units(units).comparable()
             })?;

@@ -34,7 +34,7 @@ fn errors_say_what_is_wrong_where_and_what_to_do() {
         "SELEC 1",
         "SELECT (1 + FROM dim",
         "SELECT 'é', 'unclosed",
-        "INSERT INTO dim VALUES ('a', 1)",
+        "CACHE TABLE dim",
         "SELECT 127Y + 1Y",
         "SELECT 1 % 0",
     ];

@@ -10,6 +10,9 @@ const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/functions.md");
 /// Spark lists these as functions, though they are only written as [syntax](crate::parse).
 const SYNTAX: [&str; 9] = ["and", "between", "case", "cast", "div", "in", "not", "or", "when"];
 
+/// These have no entry, since they are about the query and not its rows.
+const IN_RESOLVER: [&str; 2] = ["grouping", "grouping_id"];
+
 fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
     names.map(|name| format!("`{name}`")).join(" ")
 }
@@ -17,11 +20,13 @@ fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
 fn page() -> String {
     let is_function =
         |name: &&str| !name.contains(|it: char| it != '_' && !it.is_alphanumeric()) && !SYNTAX.contains(name);
-    let (present, missing): (Vec<_>, Vec<_>) =
-        spark_functions().filter(is_function).partition(|name| built_in(name).is_some());
+    let (present, missing): (Vec<_>, Vec<_>) = spark_functions()
+        .filter(is_function)
+        .partition(|name| built_in(name).is_some() || IN_RESOLVER.contains(name));
     let rows = FAMILIES.iter().map(|(title, functions)| {
         format!("| {title} | {} |", listed(functions.iter().flat_map(|it| it.names()).filter(is_function)))
     });
+    let rows = rows.chain([format!("| Grouping sets | {} |", listed(IN_RESOLVER.into_iter()))]);
     format!(
         "# Functions\n\n\
          Tailrace has {} of the {} functions of Spark 4.3, with Spark's arguments and results. [SQL](sql.md#functions) has\n\

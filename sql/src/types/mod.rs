@@ -72,11 +72,20 @@ pub fn map_types(data_type: &DataType) -> Option<(&DataType, &DataType)> {
 pub fn schema_ddl(schema: &Schema) -> String {
     let column = |field: &FieldRef| {
         let constraint = if field.is_nullable() { "" } else { " NOT NULL" };
-        let units = IntervalFields::of_column(field);
-        let data_type = units.map_or_else(|| type_ddl(field.data_type()), IntervalFields::type_ddl);
-        format!("{} {data_type}{constraint}", quote_name(field.name()))
+        format!("{} {}{constraint}", quote_name(field.name()), column_type_ddl(field))
     };
     schema.fields().iter().map(column).join(", ")
+}
+
+/// A column's type, with the units of an interval.
+pub fn column_type_ddl(column: &Field) -> String {
+    IntervalFields::of_column(column).map_or_else(|| type_ddl(column.data_type()), IntervalFields::type_ddl)
+}
+
+/// The same column in our spelling of its type. It may be null, and has no metadata but an interval's units.
+pub fn canonical_column(column: &Field) -> crate::Result<Field> {
+    let units = IntervalFields::of_column(column).map(IntervalFields::metadata).unwrap_or_default();
+    Ok(Field::new(column.name(), canonical_type(column.data_type())?, true).with_metadata(units))
 }
 
 /// A type as Spark's SQL spells it. A type that Spark lacks keeps its Arrow name.

@@ -3,6 +3,7 @@
 mod evolution;
 mod source;
 mod spark;
+mod statements;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
