@@ -16,6 +16,7 @@ mod tests;
 pub use decode::{Decoder, Flaw, from_json};
 pub use encode::{rows_as_json, to_json, write_lines};
 pub use infer::{Inference, schema_of_json};
+pub(crate) use options::flag;
 pub use options::{ParseMode, ReadOptions, WriteOptions};
 pub use path::{Path, array_length, object_keys};
 

@@ -131,7 +131,7 @@ impl WriteOptions {
     }
 }
 
-fn flag(name: &str, value: Option<&str>, default: bool) -> Result<bool> {
+pub(crate) fn flag(name: &str, value: Option<&str>, default: bool) -> Result<bool> {
     let Some(value) = value else { return Ok(default) };
     let invalid = |_| Error::analysis(format!("the option `{name}` must be true or false, not '{value}'"));
     value.to_ascii_lowercase().parse().map_err(invalid)

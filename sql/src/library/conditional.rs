@@ -53,7 +53,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 /// The arguments are pairs of a condition and a value, then perhaps a last value.
-fn case(mut call: Call) -> Result<Typed> {
+pub(super) fn case(mut call: Call) -> Result<Typed> {
     let branches = call.arguments.len() / 2;
     for index in (0..branches).map(|branch| 2 * branch) {
         if !matches!(call.type_of(index), DataType::Boolean | DataType::Null) {

@@ -203,6 +203,7 @@ impl Function {
         let has_flag = self.takes_ignore_nulls && matches!(self.build, Build::Aggregate(_));
         let flag = has_flag.then(|| parts.pop()).flatten();
         let spelling = super::time_arithmetic::spelling(name, arguments).unwrap_or(self.spelling);
+        let spelling = super::number_formats::spelling(name, arguments).unwrap_or(spelling);
         let mut label = Label::compose(&parts, |parts| spelling(name, parts));
         if flag.is_some_and(|flag| flag.meaning != "false") {
             label.meaning.push_str(" IGNORE NULLS");

@@ -18,6 +18,7 @@ mod avro;
 mod bits;
 mod calendar;
 mod call;
+mod charsets;
 mod ciphers;
 pub(crate) mod closure;
 pub(crate) mod conditional;

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use arrow::array::StringBuilder;
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, Like};
-use regex::CaptureLocations;
 
-use super::Parameter::{IntOr, Optional, Text};
+use super::Parameter::{IntOr, Optional, Text, TextOr};
 use super::entry::scalar;
-use super::java_regex::{JavaRegex, Scratch};
+use super::java_regex::{Groups, JavaRegex, Scratch};
+use super::lists::Lists;
 use super::rows::{self, Compiled, Str, append_text, check_text_size};
-use super::{Call, Function, strings};
+use super::{Call, Function, maps, strings};
 use crate::resolve::Typed;
 use crate::{Error, Result, types};
 
@@ -18,12 +20,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
     scalar("like", &[Text, Text, Optional(&Text)], like).spelled(|_, it| format!("{} LIKE {}", it[0], it[1])),
     scalar("ilike", &[Text, Text, Optional(&Text)], like),
     scalar("rlike, regexp, regexp_like", &[Text, Text], |call| {
-        let compile = |pattern: &str| JavaRegex::for_testing(pattern).map(Arc::new);
         let ahead = Compiled::ahead(&call.arguments[1], compile)?;
         call.kernel(DataType::Boolean, move |arguments| {
             let mut regexes = ahead.clone();
             rows::map::<(Str, Str), bool>(arguments, |(text, regex)| {
-                Ok(Some(regexes.get(regex, compile)?.is_match(text)))
+                regexes.get(regex, compile)?.is_match(text).map(Some)
             })
         })
     })
@@ -33,7 +34,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         call.kernel(DataType::Utf8, move |arguments| {
             let (mut regexes, mut scratch) = (ahead.clone(), Scratch::default());
             rows::text::<(Str, Str, i32)>(arguments, |(text, regex, number), out| {
-                let first = |_, groups: &CaptureLocations| {
+                let first = |_, groups: &Groups| {
                     group(text, groups, number).map(|it| out.push_str(it)).map(|()| false)
                 };
                 regexes.get(regex, compile)?.each_match(text, &mut scratch, first).map(|()| true)
@@ -45,15 +46,58 @@ pub(super) const FUNCTIONS: &[Function] = &[
         call.kernel(types::list_of(DataType::Utf8), move |arguments| {
             let (mut regexes, mut scratch) = (ahead.clone(), Scratch::default());
             rows::text_list::<(Str, Str, i32)>(arguments, |(text, regex, number), out| {
-                let each = |_, groups: &CaptureLocations| {
-                    append_text(out, group(text, groups, number)?).map(|()| true)
-                };
+                let each = |_, groups: &Groups| append_text(out, group(text, groups, number)?).map(|()| true);
                 regexes.get(regex, compile)?.each_match(text, &mut scratch, each).map(|()| true)
             })
         })
     }),
     scalar("regexp_replace", &[Text, Text, Text, IntOr(1)], replace),
-    scalar("split", &[Text, Text, IntOr(-1)], split),
+    scalar("regexp_substr", &[Text, Text], |call| {
+        let ahead = Compiled::ahead(&call.arguments[1], compile)?;
+        call.kernel(DataType::Utf8, move |arguments| {
+            let mut regexes = ahead.clone();
+            rows::text::<(Str, Str)>(arguments, |(text, regex), out| {
+                out.extend(regexes.get(regex, compile)?.find(text)?.map(|found| &text[found]));
+                Ok(!out.is_empty())
+            })
+        })
+    }),
+    // Spark takes the number of a group, and makes no use of it.
+    scalar("regexp_instr", &[Text, Text, IntOr(0)], |call| {
+        let ahead = Compiled::ahead(&call.arguments[1], compile)?;
+        call.kernel(DataType::Int32, move |arguments| {
+            let mut regexes = ahead.clone();
+            rows::map::<(Str, Str), i32>(arguments, |(text, regex)| {
+                let found = regexes.get(regex, compile)?.find(text)?;
+                Ok(Some(found.map_or(0, |found| strings::length(&text[..found.start]) + 1)))
+            })
+        })
+    }),
+    scalar("regexp_count", &[Text, Text], |call| {
+        let ahead = Compiled::ahead(&call.arguments[1], compile)?;
+        call.kernel(DataType::Int32, move |arguments| {
+            let (mut regexes, mut scratch) = (ahead.clone(), Scratch::default());
+            rows::map::<(Str, Str), i32>(arguments, |(text, regex)| {
+                let mut count = 0_i32;
+                regexes.get(regex, compile)?.each_match(text, &mut scratch, |_, _| {
+                    count = count.saturating_add(1);
+                    Ok(true)
+                })?;
+                Ok(Some(count))
+            })
+        })
+    }),
+    scalar("split", &[Text, Text, IntOr(-1)], |call| {
+        let ahead = Compiled::ahead(&call.arguments[1], compile)?;
+        call.kernel(types::list_of(DataType::Utf8), move |arguments| {
+            let (mut regexes, mut scratch) = (ahead.clone(), Scratch::default());
+            rows::text_list::<(Str, Str, i32)>(arguments, |(text, regex, limit), out| {
+                let regex = regexes.get(regex, compile)?;
+                regex.split(text, limit, &mut scratch, |part| append_text(out, part)).map(|()| true)
+            })
+        })
+    }),
+    scalar("str_to_map", &[Text, TextOr(","), TextOr(":")], text_to_map),
 ];
 
 fn compile(pattern: &str) -> Result<Arc<JavaRegex>> {
@@ -70,7 +114,7 @@ fn like(mut call: Call) -> Result<Typed> {
 }
 
 /// Empty for a group that took no part in the match.
-fn group<'a>(text: &'a str, groups: &CaptureLocations, number: i32) -> Result<&'a str> {
+fn group<'a>(text: &'a str, groups: &Groups, number: i32) -> Result<&'a str> {
     let index = usize::try_from(number).ok().filter(|index| *index < groups.len());
     let index = index.ok_or_else(|| {
         Error::runtime(format!("the regular expression has no group {number}; 0 is the whole match"))
@@ -79,8 +123,9 @@ fn group<'a>(text: &'a str, groups: &CaptureLocations, number: i32) -> Result<&'
 }
 
 fn replace(call: Call) -> Result<Typed> {
-    let start = call.arguments[3].constant_integer()?.filter(|start| *start > 0);
-    start.ok_or_else(|| Error::analysis("the position in regexp_replace must be a positive constant"))?;
+    if !matches!(call.arguments[3].constant()?, Some(ScalarValue::Int32(None | Some(1..)))) {
+        return Err(Error::analysis("the position in regexp_replace must be a positive constant"));
+    }
     let ahead = Compiled::ahead(&call.arguments[1], compile)?;
     call.kernel(DataType::Utf8, move |arguments| {
         let (mut regexes, mut scratch) = (ahead.clone(), Scratch::default());
@@ -92,7 +137,7 @@ fn replace(call: Call) -> Result<Typed> {
             if start == 1 || !text.is_empty() {
                 regex.each_match(text, &mut scratch, |found, groups| {
                     out.push_str(&text[std::mem::replace(&mut copied, found.end)..found.start]);
-                    expand(template, regex.groups(), |number| group(text, groups, number), out)?;
+                    expand(template, regex, |number| group(text, groups, number), out)?;
                     check_text_size(out.len()).map(|()| true)
                 })?;
             }
@@ -102,16 +147,16 @@ fn replace(call: Call) -> Result<Typed> {
     })
 }
 
-/// Java's replacement syntax: `$1` is a group, and a backslash makes the next character plain.
+/// Java's replacement syntax: `$1` or `${name}` is a group, and a backslash makes the next character plain.
 fn expand<'a>(
     template: &str,
-    groups: usize,
+    regex: &JavaRegex,
     group: impl Fn(i32) -> Result<&'a str>,
     out: &mut String,
 ) -> Result<()> {
     let invalid = || {
         Error::runtime(format!(
-            "in the replacement '{template}', `$` needs a group's number and `\\` a character"
+            "in the replacement '{template}', `$` needs a group's number or {{name}}, and `\\` a character"
         ))
     };
     let digit = |character: &char| character.to_digit(10).map(|digit| digit as usize);
@@ -119,10 +164,18 @@ fn expand<'a>(
     while let Some(character) = rest.next() {
         match character {
             '\\' => out.push(rest.next().ok_or_else(invalid)?),
+            '$' if rest.next_if_eq(&'{').is_some() => {
+                let name: String = std::iter::from_fn(|| rest.next_if(char::is_ascii_alphanumeric)).collect();
+                let number = rest.next_if_eq(&'}').and_then(|_| regex.group_named(&name));
+                out.push_str(group(number.ok_or_else(invalid)? as i32)?);
+            }
             '$' => {
                 let mut number = rest.next().as_ref().and_then(digit).ok_or_else(invalid)?;
-                while let Some(longer) =
-                    rest.peek().and_then(digit).map(|next| number * 10 + next).filter(|it| *it <= groups)
+                while let Some(longer) = rest
+                    .peek()
+                    .and_then(digit)
+                    .map(|next| number * 10 + next)
+                    .filter(|it| *it <= regex.groups())
                 {
                     number = longer;
                     rest.next();
@@ -135,22 +188,27 @@ fn expand<'a>(
     Ok(())
 }
 
-fn split(call: Call) -> Result<Typed> {
-    let ahead = Compiled::ahead(&call.arguments[1], compile)?;
-    call.kernel(types::list_of(DataType::Utf8), move |arguments| {
-        let (mut regexes, mut scratch) = (ahead.clone(), Scratch::default());
-        rows::text_list::<(Str, Str, i32)>(arguments, |(text, regex, limit), out| {
-            let (mut start, mut parts) = (0, 1);
-            regexes.get(regex, compile)?.each_match(text, &mut scratch, |found, _| {
-                // No empty part comes of an empty match at the start, nor of an empty pattern at the end.
-                let is_edge = found.end == 0 || (regex.is_empty() && found.end == text.len());
-                if parts != limit && !is_edge {
-                    append_text(out, &text[std::mem::replace(&mut start, found.end)..found.start])?;
+fn text_to_map(call: Call) -> Result<Typed> {
+    let between_entries = Compiled::ahead(&call.arguments[1], compile)?;
+    let after_key = Compiled::ahead(&call.arguments[2], compile)?;
+    call.kernel(types::map_of(DataType::Utf8, DataType::Utf8), move |arguments| {
+        let (mut between_entries, mut after_key) = (between_entries.clone(), after_key.clone());
+        let (mut outer, mut inner, mut values) =
+            (Scratch::default(), Scratch::default(), StringBuilder::new());
+        let keys = rows::text_list::<(Str, Str, Str)>(arguments, |(text, between, after), keys| {
+            let after_key = after_key.get(after, compile)?;
+            between_entries.get(between, compile)?.split(text, -1, &mut outer, |entry| {
+                let mut parts = 0;
+                after_key.split(entry, 2, &mut inner, |part| {
                     parts += 1;
-                }
-                Ok(parts != limit)
+                    append_text(if parts == 1 { &mut *keys } else { &mut values }, part)
+                })?;
+                values.append_nulls(2 - parts);
+                Ok(())
             })?;
-            append_text(out, &text[start..]).map(|()| true)
-        })
+            Ok(true)
+        })?;
+        let keys = Lists::of(&keys)?;
+        maps::assemble(keys.elements.clone(), Arc::new(values.finish()), keys)
     })
 }

@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BooleanArray, ListArray, StringArray, StringBuilder, make_array,
+    Array, ArrayData, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, ListArray, StringArray,
+    StringBuilder, make_array,
 };
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::DataType;
@@ -83,6 +84,24 @@ impl Input for Str {
 
     #[inline]
     fn get((values, mask): &Self::Reader, row: usize) -> &str {
+        values.value(row & mask)
+    }
+}
+
+/// A `BINARY` argument, read as `&[u8]`.
+pub(super) enum Bytes {}
+
+impl Input for Bytes {
+    type Reader = (BinaryArray, usize);
+    type Value<'a> = &'a [u8];
+
+    fn reader(arguments: &Arguments, index: usize) -> Result<Self::Reader> {
+        let (array, mask) = arguments.masked(index)?;
+        Ok((array.as_binary_opt().ok_or_else(|| unexpected(&array))?.clone(), mask))
+    }
+
+    #[inline]
+    fn get((values, mask): &Self::Reader, row: usize) -> &[u8] {
         values.value(row & mask)
     }
 }
@@ -178,6 +197,23 @@ pub(super) fn text<I: Input>(
         }
     }
     Ok(Arc::new(texts.finish()))
+}
+
+/// `each` writes a row's bytes, and says whether it has a value.
+pub(super) fn bytes<I: Input>(
+    arguments: &Arguments,
+    mut each: impl FnMut(I::Value<'_>, &mut Vec<u8>) -> Result<bool>,
+) -> Result<ArrayRef> {
+    let (reader, nulls) = (I::reader(arguments, 0)?, arguments.nulls());
+    let (mut values, mut value) = (BinaryBuilder::with_capacity(arguments.rows(), 0), Vec::new());
+    for row in 0..arguments.rows() {
+        value.clear();
+        let is_valid =
+            nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) && each(I::get(&reader, row), &mut value)?;
+        check_text_size(values.values_slice().len() + value.len())?;
+        values.append_option(is_valid.then_some(&value));
+    }
+    Ok(Arc::new(values.finish()))
 }
 
 /// `each` appends the elements of a row's array of strings, and says whether there is one.

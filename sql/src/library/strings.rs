@@ -1,18 +1,14 @@
 //! Functions of strings. Lengths and positions count characters, and positions start at one.
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, StringBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, StringBuilder};
 use arrow::datatypes::DataType::{self, Boolean, Int32, Utf8};
-use arrow::datatypes::Int32Type;
-use base64::Engine;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use datafusion::functions::{string, unicode};
-use datafusion_spark::function::url;
 
 use super::Parameter::{Any, Binary, Int, IntOr, Long, Optional, Rest, Text, TextOr};
 use super::entry::scalar;
 use super::kernel::Arguments;
 use super::lists::Lists;
-use super::rows::{self, Str, check_text_size};
+use super::rows::{self, Bytes, Str, check_text_size};
 use super::{Call, Function, arrays};
 use crate::plan::Placeholder;
 use crate::resolve::Typed;
@@ -27,6 +23,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
         _ => call.coerce(0, Text)?.map::<Str, i32>(Int32, |text| Ok(Some(length(text)))),
     }),
     scalar("octet_length", &[Any], octet_length),
+    scalar("bit_length", &[Any], |call| {
+        let bits = call.other("bit_length", Vec::new());
+        Call { arguments: vec![octet_length(call)?], ..bits }
+            .map::<i32, i32>(Int32, |bytes| Ok(Some(bytes.wrapping_mul(8))))
+    }),
     scalar("concat", &[Rest(&Any)], concat),
     scalar("concat_ws", &[Text, Rest(&Any)], |mut call| {
         for index in 1..call.arguments.len() {
@@ -38,7 +39,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     scalar("substring, substr", &[Any, Int, IntOr(i32::MAX)], |call| {
         if call.type_of(0) == DataType::Binary {
-            return call.kernel(DataType::Binary, part_of_bytes);
+            return call.kernel(DataType::Binary, |arguments| {
+                rows::bytes::<(Bytes, i32, i32)>(arguments, |(bytes, start, count), out| {
+                    out.extend(part_of_bytes(bytes, start, count));
+                    Ok(true)
+                })
+            });
         }
         not_binary(call)?
             .text::<(Str, i32, i32)>(|(text, start, count), out| out.push_str(substring(text, start, count)))
@@ -74,6 +80,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
                 check_text_size(out.len())?;
             }
             Ok(())
+        })
+    }),
+    scalar("overlay", &[Any, Any, Int, IntOr(-1)], overlay),
+    scalar("quote", &[Text], |call| {
+        call.text::<Str>(|text, out| {
+            out.push('\'');
+            out.extend(itertools::intersperse(text.split('\''), "\\'"));
+            out.push('\'');
         })
     }),
     scalar("translate", &[Text, Text, Text], |call| call.delegate(unicode::translate(), Utf8)),
@@ -115,14 +129,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     scalar("char, chr", &[Long], |call| {
         call.text::<i64>(|code, out| out.extend((code >= 0).then_some(char::from(code as u8))))
     }),
-    scalar("base64", &[Binary], |call| call.kernel(Utf8, to_base64)),
-    scalar("unbase64", &[Binary], |call| call.kernel(DataType::Binary, from_base64)),
-    scalar("url_encode", &[Text], |call| call.delegate(url::url_encode(), Utf8)),
-    scalar("url_decode", &[Text], |call| call.delegate(url::url_decode(), Utf8)),
     scalar("uuid", &[], |call| Ok(Placeholder::Uuid(call.site).call())).random(),
 ];
 
-fn length(text: &str) -> i32 {
+pub(super) fn length(text: &str) -> i32 {
     text.chars().count() as i32
 }
 
@@ -215,17 +225,32 @@ fn substring(text: &str, start: i32, count: i32) -> &str {
 }
 
 /// [`substring`], counting bytes.
-fn part_of_bytes(arguments: &Arguments) -> Result<ArrayRef> {
-    let [values, starts, counts] = [arguments.array(0)?, arguments.array(1)?, arguments.array(2)?];
-    let (starts, counts) = (starts.as_primitive::<Int32Type>(), counts.as_primitive::<Int32Type>());
-    let parts = values.as_binary::<i32>().iter().zip(starts).zip(counts).map(|((bytes, start), count)| {
-        let (bytes, start, count) = (bytes?, i64::from(start?), i64::from(count?));
-        let length = bytes.len() as i64;
-        let first = if start < 0 { length + start } else { (start - 1).max(0) };
-        let [from, to] = [first, first + count].map(|at| at.clamp(0, length) as usize);
-        Some(&bytes[from..to.max(from)])
-    });
-    Ok(std::sync::Arc::new(parts.collect::<BinaryArray>()))
+fn part_of_bytes(bytes: &[u8], start: i32, count: i32) -> &[u8] {
+    let (length, start) = (bytes.len() as i64, i64::from(start));
+    let first = if start < 0 { length + start } else { (start - 1).max(0) };
+    let [from, to] = [first, first + i64::from(count)].map(|at| at.clamp(0, length) as usize);
+    &bytes[from..to.max(from)]
+}
+
+/// A negative count stands for the length of what is put in.
+fn overlay(call: Call) -> Result<Typed> {
+    let resume = |start: i32, count: i32, own: i32| start.saturating_add(if count < 0 { own } else { count });
+    if call.type_of(0) == DataType::Binary {
+        return call.coerce(1, Binary)?.kernel(DataType::Binary, move |arguments| {
+            rows::bytes::<(Bytes, Bytes, i32, i32)>(arguments, |(bytes, new, start, count), out| {
+                out.extend(part_of_bytes(bytes, 1, start.saturating_sub(1)));
+                out.extend(new);
+                out.extend(part_of_bytes(bytes, resume(start, count, new.len() as i32), i32::MAX));
+                Ok(true)
+            })
+        });
+    }
+    call.coerce(0, Text)?.coerce(1, Text)?.text::<(Str, Str, i32, i32)>(
+        move |(text, new, start, count), out| {
+            let after = substring(text, resume(start, count, length(new)), i32::MAX);
+            out.extend([substring(text, 1, start.saturating_sub(1)), new, after]);
+        },
+    )
 }
 
 /// The arguments are the characters to remove, if they are not just the space, then the text.
@@ -289,40 +314,4 @@ fn split_part<'a>(text: &'a str, separator: &str, number: i32) -> Result<&'a str
             .and_then(|index| text.split(separator).nth(index)),
     };
     Ok(part.unwrap_or_default())
-}
-
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new()
-        .with_decode_padding_mode(DecodePaddingMode::Indifferent)
-        .with_decode_allow_trailing_bits(true),
-);
-
-/// In MIME's lines of 76 characters.
-fn to_base64(arguments: &Arguments) -> Result<ArrayRef> {
-    let values = arguments.array(0)?;
-    rows::text::<rows::RowNumber>(arguments, |row, out| {
-        for (index, line) in values.as_binary::<i32>().value(row).chunks(57).enumerate() {
-            out.push_str(if index == 0 { "" } else { "\r\n" });
-            BASE64.encode_string(line, out);
-        }
-        Ok(true)
-    })
-}
-
-/// As in MIME, characters outside the alphabet are passed over.
-fn from_base64(arguments: &Arguments) -> Result<ArrayRef> {
-    let (mut decoded, mut digits, mut bytes) = (BinaryBuilder::new(), Vec::new(), Vec::new());
-    for text in arguments.array(0)?.as_binary::<i32>() {
-        digits.clear();
-        bytes.clear();
-        digits.extend(
-            text.unwrap_or_default().iter().filter(|it| it.is_ascii_alphanumeric() || b"+/=".contains(it)),
-        );
-        BASE64
-            .decode_vec(&digits, &mut bytes)
-            .map_err(|error| Error::runtime(format!("invalid base64: {error}")))?;
-        decoded.append_option(text.map(|_| &bytes));
-    }
-    Ok(std::sync::Arc::new(decoded.finish()))
 }

@@ -90,7 +90,7 @@ fn shift(call: Call, convert: fn(&TimeZone, i64) -> i64) -> Result<Typed> {
     })
 }
 
-fn format(call: Call) -> Result<Typed> {
+pub(super) fn format(call: Call) -> Result<Typed> {
     let compile = |pattern: &str| Pattern::for_formatting(pattern).map(Arc::new);
     let (ahead, zone) = (Compiled::ahead(&call.arguments[1], compile)?, call.zone.clone());
     call.cast(0, &timestamp())?.kernel(Utf8, move |arguments| {
