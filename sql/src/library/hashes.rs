@@ -14,7 +14,7 @@ use datafusion_spark::function::hash;
 
 use super::Parameter::{Any, Binary, Int, Operand, Rest};
 use super::entry::scalar;
-use super::{Call, Function};
+use super::{Call, Function, kernel, rows};
 use crate::resolve::Typed;
 use crate::types::type_ddl;
 use crate::{Error, Result};
@@ -26,10 +26,43 @@ pub(super) const FUNCTIONS: &[Function] = &[
     scalar("crc32", &[Binary], |call| call.delegate(hash::crc32(), Int64)),
     scalar("hash", &[Operand, Rest(&Operand)], hash_rows),
     scalar("xxhash64", &[Any, Rest(&Any)], |mut call| {
-        call.arguments = call.arguments.into_iter().map(Typed::comparable).collect::<Result<_>>()?;
+        call.arguments = call.arguments.into_iter().map(for_xxhash).collect::<Result<_>>()?;
         call.delegate(hash::xxhash64(), Int64)
     }),
 ];
+
+/// Works round DataFusion's function, which differs from Spark's for wide decimals and has no intervals.
+fn for_xxhash(value: Typed) -> Result<Typed> {
+    if let DataType::Decimal128(19.., _) = value.data_type {
+        return Ok(kernel::call("unscaled_bytes", vec![value], DataType::Binary, |arguments| {
+            rows::bytes::<i128>(arguments, |value, out| {
+                out.extend(&value.to_be_bytes()[spare_bytes(value)..]);
+                Ok(true)
+            })
+        }));
+    }
+    if !suits_xxhash(&value.data_type) {
+        return Err(Error::unsupported(format!(
+            "xxhash64 of {} is not supported",
+            type_ddl(&value.data_type)
+        )));
+    }
+    value.comparable()
+}
+
+fn suits_xxhash(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Decimal128(19.., _) | DataType::Interval(_) | DataType::Duration(_) => false,
+        DataType::List(element) => suits_xxhash(element.data_type()),
+        DataType::Struct(fields) => fields.iter().all(|field| suits_xxhash(field.data_type())),
+        _ => true,
+    }
+}
+
+/// The leading bytes that only repeat the sign. A decimal of over 18 digits is hashed without them.
+fn spare_bytes(unscaled: i128) -> usize {
+    ((unscaled ^ (unscaled >> 127)).leading_zeros() as usize - 1) / 8
+}
 
 /// Murmur3, except that each byte after the last whole word counts as a word, with its sign.
 #[inline]
@@ -88,10 +121,8 @@ fn hasher(array: &ArrayRef) -> Result<Hasher<'_>> {
         DataType::Decimal128(..=18, _) => {
             primitive::<Decimal128Type>(array, move |hash, value| long(hash, value as i64))
         }
-        // As the fewest bytes that hold it, the highest first.
         DataType::Decimal128(..) => primitive::<Decimal128Type>(array, |hash, value| {
-            let sign_bits = (value ^ (value >> 127)).leading_zeros() as usize;
-            murmur(hash, &value.to_be_bytes()[(sign_bits - 1) / 8..])
+            murmur(hash, &value.to_be_bytes()[spare_bytes(value)..])
         }),
         DataType::Interval(IntervalUnit::MonthDayNano) => {
             primitive::<IntervalMonthDayNanoType>(array, move |hash, it| {

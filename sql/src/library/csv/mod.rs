@@ -17,6 +17,21 @@ use crate::datetime::Formats;
 use crate::resolve::Typed;
 use crate::{Error, Result, types};
 
+/// Options that Spark takes, and that have no bearing on a single line.
+const FOR_FILES: &[&str] = &["header", "inferSchema", "multiLine"];
+const UNSUPPORTED: &[&str] = &[
+    "charToEscapeQuoteEscaping",
+    "comment",
+    "emptyValue",
+    "escapeQuotes",
+    "lineSep",
+    "locale",
+    "nanValue",
+    "negativeInf",
+    "positiveInf",
+    "unescapedQuoteHandling",
+];
+
 pub(super) const FUNCTIONS: &[Function] = &[
     scalar("from_csv", &[Text, Text, Optional(&Map)], |call| {
         let schema = call.constant_text(1)?.ok_or_else(|| Error::analysis("from_csv needs a schema"))?;
@@ -60,7 +75,15 @@ fn without_options(name: &str, arguments: &[&str]) -> String {
 }
 
 fn options(call: &Call, index: usize, own: &[&str]) -> Result<Options> {
-    Options::of(call, index, &[own, Syntax::OPTIONS, &Formats::OPTIONS].concat())
+    let options = Options::of(
+        call,
+        index,
+        &[own, Syntax::OPTIONS, &Formats::OPTIONS, FOR_FILES, UNSUPPORTED].concat(),
+    )?;
+    match UNSUPPORTED.iter().find(|name| options.get(name).is_some()) {
+        Some(name) => Err(call.unsupported(&format!("with the option `{name}`"))),
+        None => Ok(options),
+    }
 }
 
 fn flag(options: &Options, name: &str, default: bool) -> Result<bool> {

@@ -1,6 +1,7 @@
 //! Cuts lines into fields, and reads those as typed values.
 
 use std::borrow::Cow;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, PrimitiveArray, StringArray, StringBuilder, StructArray};
@@ -98,42 +99,46 @@ impl Reader {
     /// Each field, or `None` for one that is null.
     fn fields<'a>(&'a self, mut rest: Option<&'a str>) -> impl Iterator<Item = Option<Cow<'a, str>>> {
         std::iter::from_fn(move || {
-            let text = rest?;
-            let (plain, after) = self.until_separator(text);
-            let (value, is_quoted);
-            (value, rest, is_quoted) = if self.syntax.trim(plain).starts_with(self.syntax.quote) {
-                let (value, after) =
-                    self.quoted(text.trim_start_matches(|it| it <= ' ' && it != self.syntax.quote));
-                (value, after, true)
-            } else {
-                (Cow::from(self.syntax.trim(plain)), after, false)
-            };
-            Some(Some(value).filter(|it| *it != self.syntax.null && (is_quoted || !it.is_empty())))
+            let (field, after) = self.first_field(rest?);
+            rest = after;
+            Some(field.filter(|text| *text != self.syntax.null))
         })
+    }
+
+    /// The field, unless it is empty and has no quotes, and what follows its separator.
+    fn first_field<'a>(&self, text: &'a str) -> (Option<Cow<'a, str>>, Option<&'a str>) {
+        let (plain, rest) = self.until_separator(text);
+        let plain = self.syntax.trim(plain);
+        if plain.starts_with(self.syntax.quote)
+            && let Some((_, inside)) = text.split_once(self.syntax.quote)
+        {
+            let (value, rest) = self.quoted(inside);
+            return (Some(value.into()), rest);
+        }
+        ((!plain.is_empty()).then_some(plain.into()), rest)
     }
 
     fn until_separator<'a>(&self, text: &'a str) -> (&'a str, Option<&'a str>) {
         text.split_once(&self.syntax.separator).map_or((text, None), |(field, rest)| (field, Some(rest)))
     }
 
-    /// The value of the field whose opening quote starts `text`, and what follows the next separator.
-    fn quoted<'a>(&self, text: &'a str) -> (Cow<'a, str>, Option<&'a str>) {
+    /// Reads a field from after its opening quote.
+    fn quoted<'a>(&self, text: &'a str) -> (String, Option<&'a str>) {
         let Syntax { quote, escape, .. } = self.syntax;
         let (mut value, mut characters) = (String::new(), text.chars());
-        characters.next();
         while let Some(character) = characters.next() {
             if character == escape && characters.as_str().starts_with([quote, escape]) {
                 value.extend(characters.next());
             } else if character == quote {
                 let (stray, rest) = self.until_separator(characters.as_str());
-                // If the quote does not end the field, the field is taken as it is written.
-                let written = &text[..text.len() - characters.as_str().len() + stray.len()];
-                return (if stray.chars().all(|it| it <= ' ') { value.into() } else { written.into() }, rest);
+                // Quotes that do not end the field are part of its value.
+                let is_closed = stray.chars().all(|it| it <= ' ');
+                return (if is_closed { value } else { format!("{quote}{value}{quote}{stray}") }, rest);
             } else {
                 value.push(character);
             }
         }
-        (value.into(), None)
+        (value, None)
     }
 
     /// Null where a text is no value of the type.
@@ -147,8 +152,8 @@ impl Reader {
             DataType::Int16 => parsed::<Int16Type>(texts, to, |text| text.parse().ok()),
             DataType::Int32 => parsed::<Int32Type>(texts, to, |text| text.parse().ok()),
             DataType::Int64 => parsed::<Int64Type>(texts, to, |text| text.parse().ok()),
-            DataType::Float32 => parsed::<Float32Type>(texts, to, parse_float),
-            DataType::Float64 => parsed::<Float64Type>(texts, to, parse_float),
+            DataType::Float32 => parsed::<Float32Type>(texts, to, parse_real),
+            DataType::Float64 => parsed::<Float64Type>(texts, to, parse_real),
             DataType::Decimal128(precision, scale) => parsed::<Decimal128Type>(texts, to, |text| {
                 parse_decimal(&text.replace(',', ""), precision, scale)
             }),
@@ -178,13 +183,20 @@ impl Reader {
             _ if text.parse::<i32>().is_ok() => DataType::Int32,
             _ if text.parse::<i64>().is_ok() => DataType::Int64,
             Some(whole @ DataType::Decimal128(_, 0)) => whole,
-            _ if parse_float::<f64>(text).is_some() => DataType::Float64,
+            _ if parse_real::<f64>(text).is_some() => DataType::Float64,
             _ if self.prefers_date && self.formats.is_date(text) => DataType::Date32,
             _ if self.formats.parse_timestamp(text).is_some() => types::timestamp(),
             _ if parse_boolean(text).is_some() => DataType::Boolean,
             _ => DataType::Utf8,
         }
     }
+}
+
+/// Unlike a cast, it minds the letter case of the words for special values.
+fn parse_real<Float: FromStr>(text: &str) -> Option<Float> {
+    let word = text.trim().trim_start_matches(['+', '-']);
+    parse_float(text)
+        .filter(|_| !word.starts_with(char::is_alphabetic) || ["NaN", "Inf", "Infinity"].contains(&word))
 }
 
 fn parse_boolean(text: &str) -> Option<bool> {

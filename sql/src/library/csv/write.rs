@@ -5,9 +5,10 @@ use arrow::datatypes::{DataType, Date32Type, TimestampMicrosecondType};
 
 use super::{Syntax, flag};
 use crate::Result;
-use crate::cast::spell::{Speller, Style, primitive, speller};
+use crate::cast::spell::{Speller, primitive};
 use crate::datetime::{Formats, TimeZone};
 use crate::library::kernel::Arguments;
+use crate::library::number_formats::java_speller;
 use crate::library::options::Options;
 use crate::library::rows::{self, RowNumber};
 
@@ -45,7 +46,8 @@ impl Writer {
                 // Unquoted, these would be read back as a null and as a comment.
                 self.push_field(text, text.is_empty() || (index == 0 && text.starts_with('#')), out);
             }
-            Ok(true)
+            // Spark makes no line of a lone null.
+            Ok(!out.is_empty())
         })
     }
 
@@ -59,7 +61,7 @@ impl Writer {
             DataType::Timestamp(_, None) => primitive::<TimestampMicrosecondType>(column, |out, time| {
                 formats.format_timestamp_ntz(time, out)
             }),
-            _ => speller(column, Style::Cast, formats.zone())?,
+            _ => java_speller(column, formats.zone())?,
         })
     }
 

@@ -9,7 +9,7 @@ use crate::resolve::coerce::{self, MAX_PRECISION};
 use crate::{Error, Result};
 
 /// What may stand before or after the digits.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq)]
 enum Mark {
     Dollar,
     /// `S`: plus or minus.
@@ -57,9 +57,12 @@ impl Picture {
             && number.contains(['0', '9'])
             && groups.iter().all(|group| group.size > 0)
             && !fraction.contains([',', '.'])
-            && before.iter().chain(&after).all_unique()
-            && !after.contains(&Mark::Dollar)
-            && !before.iter().chain(after.iter().rev().skip(1)).contains(&Mark::Closing);
+            && matches!(
+                before[..],
+                [] | [Mark::Sign | Mark::Minus | Mark::Dollar] | [Mark::Sign | Mark::Minus, Mark::Dollar]
+            )
+            && matches!(after[..], [] | [Mark::Sign | Mark::Minus | Mark::Closing])
+            && after.iter().all(|mark| !before.contains(mark));
         if after.contains(&Mark::Closing) {
             before.insert(0, Mark::Opening);
         }
@@ -157,7 +160,7 @@ impl Mark {
 
 /// A blank goes before a sign, so that the sign stays next to the digits.
 fn push_blank(out: &mut String) {
-    out.insert(out.len() - usize::from(out.ends_with(['+', '-', '<'])), ' ');
+    out.insert(out.trim_end_matches(['+', '-', '<']).len(), ' ');
 }
 
 /// What the marks of a text have said so far.

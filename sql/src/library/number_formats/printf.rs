@@ -1,12 +1,12 @@
 //! The templates of `format_string`, which are those of Java's `Formatter`.
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringBuilder};
 use arrow::datatypes::DataType;
 
 use super::digits::{Digits, Tie};
-use super::{eat, take_while};
+use super::{eat, java_speller, take_while};
 use crate::cast::push;
-use crate::cast::spell::{Speller, Style, speller};
+use crate::cast::spell::Speller;
 use crate::datetime::TimeZone;
 use crate::library::kernel::Arguments;
 use crate::library::rows::{Compiled, append_text, check_text_size};
@@ -20,11 +20,10 @@ const MAX_WIDTH: usize = 1_000_000;
 pub(super) fn format_rows(arguments: &Arguments) -> Result<ArrayRef> {
     let (templates, zone) = (arguments.array(0)?, TimeZone::default());
     let arrays = arguments.arrays_from(1)?.into_iter().map(as_java_sees).collect::<Result<Vec<_>>>()?;
-    let columns = arrays.iter().map(|array| Ok((array, speller(array, Style::Cast, &zone)?)));
+    let columns = arrays.iter().map(|array| Ok((array, java_speller(array, &zone)?)));
     let mut writer =
         Writer { columns: columns.collect::<Result<_>>()?, value: String::new(), digits: Digits::default() };
-    let (mut parsed, mut texts, mut text) =
-        (Compiled::default(), arrow::array::StringBuilder::new(), String::new());
+    let (mut parsed, mut texts, mut text) = (Compiled::default(), StringBuilder::new(), String::new());
     for (row, template) in templates.as_string::<i32>().iter().enumerate() {
         let Some(template) = template else {
             texts.append_null();
