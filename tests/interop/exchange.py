@@ -25,6 +25,7 @@ ALL_TYPES = """
 """
 PARTS = "id, IF(id % 3 = 0, NULL, concat('a b:%/', id % 3)) AS part, timestamp_seconds(id % 2) AS at"
 COUNTS = "SELECT id % 4 AS id, count(*) AS n FROM STREAM events GROUP BY id % 4"
+RETENTION_CHECK = "spark.databricks.delta.retentionDurationCheck.enabled"
 COPY = "SELECT id FROM STREAM events"
 # Each column's statistics must let Spark find these rows.
 FILTERS = ["id = 7", "eighth > 1000", "at >= timestamp_micros(314000314)", "text = 'é 7'", "text IS NULL"]
@@ -65,6 +66,20 @@ KINDS = {
 }
 
 
+# Each engine runs these on a table of its own.
+STATEMENTS = [
+    "ALTER TABLE {t} SET TBLPROPERTIES (delta.enableChangeDataFeed = true)",
+    "ALTER TABLE {t} ADD CONSTRAINT small CHECK (id < 1000)",
+    "INSERT INTO {t} SELECT id, IF(id % 3 = 0, NULL, concat('a b:%', id % 3)), 0 FROM range(30)",
+    "INSERT INTO {t} (id, n) VALUES (30, 1)",
+    "UPDATE {t} SET part = 'moved', n = n + id WHERE id % 5 = 0",
+    "DELETE FROM {t} WHERE id % 7 = 0",
+    """MERGE INTO {t} t USING (SELECT id, 'new' AS part, 9 AS n FROM range(25, 40)) s ON t.id = s.id
+       WHEN MATCHED AND t.n > 0 THEN DELETE WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *
+       WHEN NOT MATCHED BY SOURCE AND id < 3 THEN UPDATE SET n = -1""",
+]
+
+
 def check(what: str, found: DataFrame, expected: DataFrame) -> None:
     rows = [sorted(frame.toJSON().collect()) for frame in (found, expected)]
     if rows[0] != rows[1] or found.dtypes != expected.dtypes or not rows[0]:
@@ -96,6 +111,25 @@ def exchange_tables(spark: SparkSession, tailrace: Path) -> None:
         )
     rejects = spark.read.format("delta").load(str(Path("rejects").resolve()))
     check("rejects", rejects.selectExpr("count(*) AS n"), spark.sql("SELECT 105L AS n"))
+
+
+def compare_statements(spark: SparkSession, tailrace: Path) -> None:
+    ours, sparks = (f"delta.`{Path(name).resolve()}`" for name in ["changed_by_us", "changed_by_spark"])
+
+    def run(statement: str) -> None:
+        subprocess.run([tailrace, "sql", "-e", statement], check=True, stdout=subprocess.DEVNULL)
+
+    for table in ours, sparks:
+        spark.sql(f"CREATE TABLE {table} (id BIGINT, part STRING, n INT) USING delta PARTITIONED BY (part)")
+    for statement in STATEMENTS:
+        run(statement.format(t=ours))
+        spark.sql(statement.format(t=sparks))
+    changes = "SELECT id, part, n, _change_type, _commit_version FROM table_changes('{}', 1)"
+    check("changes by statements", spark.sql(changes.format(ours)), spark.sql(changes.format(sparks)))
+    run(f"OPTIMIZE {ours}")
+    check("statements", spark.table(ours), spark.table(sparks))
+    run(f"RESTORE {ours} TO VERSION AS OF 5; SET {RETENTION_CHECK} = false; VACUUM {ours} RETAIN 0 HOURS")
+    check("restored and vacuumed", spark.table(ours), spark.sql(f"SELECT * FROM {sparks} VERSION AS OF 5"))
 
 
 def exchange_records(spark: SparkSession, tailrace: Path, servers: str) -> None:
@@ -157,6 +191,7 @@ def main() -> None:
         spark = start_spark(scratch, more={"spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED"})
         spark.read.schema("id BIGINT").json(f"{scratch}/events").createTempView("events")
         exchange_tables(spark, tailrace)
+        compare_statements(spark, tailrace)
         with run_broker(Path(scratch, "broker")) as servers:
             exchange_records(spark, tailrace, servers)
 
