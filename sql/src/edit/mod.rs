@@ -45,7 +45,7 @@ impl TableName {
 
     /// Reads a name that a query has in a string.
     pub fn parse(text: &str) -> Result<Self> {
-        crate::parser::parse_table_name(text).map(|parts| Self::of(&parts))
+        crate::parser::parse_name(text).map(|parts| Self::of(&parts))
     }
 }
 

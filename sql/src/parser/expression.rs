@@ -200,7 +200,10 @@ impl Parser<'_> {
             } else if self.eat("::") {
                 Column::located(self.cast_target(CastMode::Ansi)?, vec![value], position)
             } else {
-                self.refuse(&["COLLATE", ":"])?;
+                if self.sees(":") {
+                    return Err(self.unsupported("a JSON path after `:`, in place of get_json_object,"));
+                }
+                self.refuse(&["COLLATE"])?;
                 return Ok(value);
             };
         }
@@ -226,7 +229,7 @@ impl Parser<'_> {
             self.star(Vec::new(), position)
         } else if self.peek().identifier().is_none() || self.sees_any(&["SELECT", "FROM", "WHERE"]) {
             Err(self.expected("an expression"))
-        } else if self.peek_at(1).is("(") {
+        } else if self.sees_call() {
             self.function_call()
         } else {
             let name = self.dotted_name()?;

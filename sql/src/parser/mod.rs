@@ -57,10 +57,14 @@ pub(crate) fn parse_expression(sql: &str) -> Result<Column> {
     if parser.at_end() { Ok(column) } else { Err(parser.expected("the end of the expression")) }
 }
 
-pub(crate) fn parse_table_name(text: &str) -> Result<Vec<String>> {
+/// Parses a dotted name, and nothing else, so that a text which should be a name can never be more.
+pub(crate) fn parse_name(text: &str) -> Result<Vec<String>> {
     let mut parser = Parser::new(text)?;
-    let parts = parser.dotted_name()?;
-    if parser.at_end() { Ok(parts) } else { Err(parser.expected("the end of the table's name")) }
+    let mut parts = vec![parser.identifier()?];
+    while parser.eat(".") {
+        parts.push(parser.identifier()?);
+    }
+    if parser.at_end() { Ok(parts) } else { Err(parser.expected("the end of the name")) }
 }
 
 /// Parses a column's name as the DataFrame API takes it: only dots, backticks and a final star are special.
@@ -235,11 +239,26 @@ impl<'a> Parser<'a> {
 
     /// `a.b.c`, stopping before any `.*`.
     fn dotted_name(&mut self) -> Result<Vec<String>> {
-        let mut parts = vec![self.identifier()?];
+        let mut parts =
+            if self.eat("IDENTIFIER (") { self.name_in_text()? } else { vec![self.identifier()?] };
         while !self.sees(". *") && self.eat(".") {
             parts.push(self.identifier()?);
         }
         Ok(parts)
+    }
+
+    /// The rest of `IDENTIFIER('a.b')`.
+    fn name_in_text(&mut self) -> Result<Vec<String>> {
+        if self.peek().kind != TokenKind::Text || !self.peek_at(1).is(")") {
+            return Err(self.unsupported("IDENTIFIER of anything but one literal"));
+        }
+        let (position, text) = (self.peek().position, self.one_string()?);
+        self.advance();
+        parse_name(&text).map_err(|error| position.locate(error))
+    }
+
+    fn sees_call(&self) -> bool {
+        self.peek_at(1).is("(") && !self.sees("IDENTIFIER")
     }
 
     /// The text of the tokens from number `first` up to the cursor, without comments.

@@ -161,7 +161,7 @@ impl Parser<'_> {
             // A table that is itself called "stream".
             (self.next, streaming) = (self.next - 1, false);
         }
-        if !self.peek_at(1).is("(") {
+        if !self.sees_call() {
             let name = self.dotted_name()?;
             return match self.moment()? {
                 Some(_) if streaming => Err(self.unsupported("AS OF after STREAM")),

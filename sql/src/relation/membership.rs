@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Spans};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
@@ -14,7 +15,8 @@ use super::correlated::{OuterRows, is_correlated, keep};
 use super::join::join_plans;
 use super::select::extend;
 use super::{JoinType, fields_of, project};
-use crate::resolve::{Context, check_placement};
+use crate::library::access::struct_field;
+use crate::resolve::{Context, Typed, check_placement, row_fields};
 use crate::{Error, Result, limits};
 
 /// Restates each `IN` over `input` as an `EXISTS`.
@@ -47,8 +49,18 @@ fn has_match(test: &InSubquery, input: &DFSchema, null_matches: bool) -> Result<
         LogicalPlan::SubqueryAlias(alias) => alias.input.as_ref(),
         list => list,
     };
-    let equal = sought.data.eq(ident(list.schema().field(0).name()));
-    let matches = keep(list.clone(), if null_matches { equal.is_not_false() } else { equal })?;
+    let (sought, listed) = (sought.data, ident(list.schema().field(0).name()));
+    let equalities = match row_fields(test) {
+        None => vec![sought.eq(listed)],
+        Some(fields) => Vec::from_iter(fields.iter().enumerate().map(|(index, field)| {
+            let of = |row: &Expr| {
+                struct_field(Typed::new(row.clone(), DataType::Struct(fields.clone())), index, field).expr
+            };
+            of(&sought).eq(of(&listed))
+        })),
+    };
+    let terms = equalities.into_iter().map(|equal| if null_matches { equal.is_not_false() } else { equal });
+    let matches = terms.try_fold(list.clone(), keep)?;
     let subquery = Subquery {
         outer_ref_columns: matches.all_out_ref_exprs(),
         subquery: Arc::new(matches),

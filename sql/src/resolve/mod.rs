@@ -32,7 +32,7 @@ pub(crate) use grouping::GroupingSets;
 pub(crate) use intervals::{IntervalFields, IntervalUnit};
 pub(crate) use label::{Label, Resolved, spell_order};
 pub(crate) use names::{Attribute, extents, find_column, same_name, unknown_name};
-pub(crate) use subqueries::check_placement;
+pub(crate) use subqueries::{check_placement, row_fields};
 pub(crate) use typed::Typed;
 
 use crate::cast::CastMode;
@@ -157,6 +157,11 @@ impl<'a> Resolver<'a> {
             (Kind::Ordinal(place), _) => self.ordinal(*place),
             (Kind::Call { name, .. }, keys) if name == "grouping" || name == "grouping_id" => {
                 self.grouping(name, keys)
+            }
+            (Kind::Call { name, .. }, []) if name == "monotonically_increasing_id" => {
+                let place =
+                    self.resolve(&crate::functions::expr("count(1) OVER (ROWS UNBOUNDED PRECEDING) - 1"))?;
+                Ok(Resolved::new(place.value, Label::new(format!("{name}()"))))
             }
             (Kind::Call { .. } | Kind::WithinGroup | Kind::Filter | Kind::Over { .. }, _) => {
                 self.call(column)

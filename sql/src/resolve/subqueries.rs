@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Fields};
 use datafusion::common::Spans;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
@@ -11,13 +11,30 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Projection, Subquery
 
 use super::{Context, Label, Resolved, Resolver, Typed, coerce};
 use crate::column::{Column, SubqueryKind};
-use crate::{Error, Query, Relation, Result};
+use crate::functions::{call, col, count, first, lit, when};
+use crate::relation::Select;
+use crate::{Error, Query, Relation, Result, types};
+
+/// `(a, b) IN (...)` compares structs whose fields have names that start so.
+const ROW_FIELD: &str = "in column ";
+
+/// The columns of an `IN` over several. Unlike the fields of other structs, two nulls among them are not equal.
+pub(crate) fn row_fields(test: &InSubquery) -> Option<&Fields> {
+    match test.subquery.subquery.schema().field(0).data_type() {
+        DataType::Struct(fields) if fields.iter().all(|field| field.name().starts_with(ROW_FIELD)) => {
+            Some(fields)
+        }
+        _ => None,
+    }
+}
 
 /// Refuses `IN` and `EXISTS` subqueries where DataFusion cannot run them, or where it would take
 /// a null result of `IN` for false and that would show.
 pub(crate) fn check_placement(expr: &Expr, is_filter: bool) -> Result<()> {
     let is_plain_in =
         |expr: &Expr| matches!(expr, Expr::InSubquery(test) if test.subquery.outer_ref_columns.is_empty());
+    let is_row_test = |expr: &Expr| matches!(expr, Expr::InSubquery(test) if row_fields(test).is_some());
+    let is_filter = is_filter && !expr.exists(|expr| Ok(is_row_test(expr)))?;
     let is_sound_term = |term: &&Expr| match term {
         Expr::Not(test) => is_filter && is_plain_in(test),
         _ => is_filter && matches!(term, Expr::InSubquery(_)),
@@ -71,17 +88,18 @@ impl Resolver<'_> {
             return Ok(Resolved::new(value, Label::new("exists()")));
         }
         let schema = relation.schema();
-        let [field] = &schema.fields()[..] else {
-            return Err(match sought.map(|sought| sought.value.data_type) {
-                Some(DataType::Struct(_)) => {
-                    Error::unsupported("IN over several columns is not supported; use EXISTS")
-                }
-                _ => Error::analysis(format!(
-                    "this subquery must give one column, not {}",
-                    schema.fields().len()
-                )),
-            });
+        let expected = match sought.as_ref().map(|sought| &sought.value.data_type) {
+            Some(DataType::Struct(fields)) if schema.fields().len() > 1 => fields.len(),
+            _ => 1,
         };
+        if schema.fields().len() != expected {
+            let expected = if expected == 1 { "one column".into() } else { format!("{expected} columns") };
+            return Err(Error::analysis(format!(
+                "this subquery must give {expected}, not {}",
+                schema.fields().len()
+            )));
+        }
+        let field = schema.field(0);
         let Some(sought) = sought else {
             if relation.plan().all_out_ref_exprs().is_empty()
                 && relation.plan().max_rows().is_none_or(|rows| rows > 1)
@@ -92,7 +110,14 @@ impl Resolver<'_> {
             let value = value.with_units(super::IntervalFields::of_column(field));
             return Ok(Resolved::new(value, Label::new("scalarsubquery()")));
         };
-        let common = coerce::common_type("IN", [&sought.value.data_type, field.data_type()])?;
+        let common = match &sought.value.data_type {
+            DataType::Struct(own) if expected > 1 => {
+                let items = vec![call("struct", [col("*")])];
+                relation = relation.evaluate(context, &Select { items, ..Select::default() }, &[])?;
+                row_type(own, schema.fields())?
+            }
+            own => coerce::common_type("IN", [own, field.data_type()])?,
+        };
         relation =
             relation.map_columns(context, |_, value| value.cast(&common, context.zone())?.comparable())?;
         let value = sought.value.cast(&common, context.zone())?.comparable()?;
@@ -114,9 +139,18 @@ impl Resolver<'_> {
     }
 }
 
+fn row_type(sought: &Fields, listed: &Fields) -> Result<DataType> {
+    let fields = sought.iter().zip(listed).enumerate().map(|(index, (sought, listed))| {
+        Ok((
+            format!("{ROW_FIELD}{index}"),
+            coerce::common_type("IN", [sought.data_type(), listed.data_type()])?,
+        ))
+    });
+    Ok(types::struct_of(fields.collect::<Result<Vec<_>>>()?))
+}
+
 /// The one value of a subquery, or a failure if it has more. As a join, it would repeat the outer row for each.
 fn only_row(subquery: &Relation) -> Result<Relation> {
-    use crate::functions::{call, count, first, lit, when};
     let too_many = call(
         "raise_error",
         [lit("a subquery that stands for one value gave more than one row; aggregate it, or add LIMIT 1")],

@@ -11,7 +11,7 @@ const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/functions.md");
 const SYNTAX: [&str; 9] = ["and", "between", "case", "cast", "div", "in", "not", "or", "when"];
 
 /// These have no entry, since they are about the query and not its rows.
-const IN_RESOLVER: [&str; 2] = ["grouping", "grouping_id"];
+const IN_RESOLVER: [&str; 3] = ["grouping", "grouping_id", "monotonically_increasing_id"];
 
 fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
     names.map(|name| format!("`{name}`")).join(" ")
@@ -26,7 +26,7 @@ fn page() -> String {
     let rows = FAMILIES.iter().map(|(title, functions)| {
         format!("| {title} | {} |", listed(functions.iter().flat_map(|it| it.names()).filter(is_function)))
     });
-    let rows = rows.chain([format!("| Grouping sets | {} |", listed(IN_RESOLVER.into_iter()))]);
+    let rows = rows.chain([format!("| About the query | {} |", listed(IN_RESOLVER.into_iter()))]);
     format!(
         "# Functions\n\n\
          Tailrace has {} of the {} functions of Spark 4.3, with Spark's arguments and results. [SQL](sql.md#functions) has\n\
