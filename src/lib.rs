@@ -37,6 +37,7 @@
 //! | transform | [`DataFrame`], [`Column`], [`functions`] |
 //! | start a query, and watch it | [`StreamWriter`], [`Trigger`], [`StreamingQuery`], [`Progress`], [`Listener`] |
 //! | keep state of your own for each key | [`processor`] |
+//! | keep tables and grants in a warehouse, and act as a user | [`Environment::with_warehouse`], [`Environment::with_user`] |
 //! | write a function or an aggregate | [`udf`] |
 //! | write a source or a sink | [`connector`] |
 //! | test with your own rows, clock or storage | [`MemoryStream`], [`Environment`] |
@@ -65,17 +66,18 @@ pub use tailrace_sql::{Column, JoinType, functions, udf};
 pub struct Session(connector::Session);
 
 impl Session {
-    /// A session with the default settings.
+    /// A session with the default settings, and no [warehouse](Environment::with_warehouse).
     pub fn new() -> Result<Self> {
         Self::with_environment(Environment::default())
     }
 
-    /// A session that takes its clock, ids, background threads and storage from `environment`.
+    /// A session that takes its warehouse, user, clock, ids, background threads and storage from `environment`.
     pub fn with_environment(environment: Environment) -> Result<Self> {
         let session = connector::Session::bare(environment)?;
         tailrace_connectors::formats()
             .into_iter()
             .for_each(|(name, format)| session.register_format(name, format));
+        session.open_catalog(tailrace_catalog::open)?;
         Ok(Self(session))
     }
 }
@@ -93,4 +95,5 @@ impl Deref for Session {
 #[doc = concat!(include_str!("../docs/guide.md"), include_str!("../docs/custom-state.md"))]
 #[doc = concat!(include_str!("../docs/sql.md"), include_str!("../docs/faults.md"))]
 #[doc = concat!(include_str!("../docs/testing.md"), include_str!("../docs/auto-loader.md"))]
+#[doc = include_str!("../docs/catalog.md")]
 struct Manual;

@@ -26,7 +26,35 @@ use tailrace_sql::types::conform_batch;
 use crate::connector::{Split, Table};
 use crate::exec::{Workers, catch_panic};
 use crate::processor::Description;
-use crate::{Error, ErrorKind, Result};
+use crate::{Environment, Error, ErrorKind, Result, Session};
+
+/// What runs a plan with the clock and chance of the moment. Unlike a session, it may be kept in a plan.
+#[derive(Clone)]
+pub(crate) struct Executor {
+    storage: Storage,
+    workers: Workers,
+    environment: Environment,
+}
+
+impl Executor {
+    pub(crate) fn of(session: &Session) -> Self {
+        Self {
+            storage: session.storage().clone(),
+            workers: session.workers(),
+            environment: session.environment().clone(),
+        }
+    }
+
+    pub(crate) fn on_one_thread(&self) -> Self {
+        Self { workers: Workers { threads: 1 }, ..self.clone() }
+    }
+
+    pub(crate) fn run(&self, plan: &LogicalPlan, schema: SchemaRef) -> Split {
+        let bindings =
+            Bindings { now_micros: self.environment.clock.now_micros(), seed: self.environment.new_seed() };
+        execute(&self.storage, self.workers, plan, schema, bindings)
+    }
+}
 
 /// The plan's rows as `schema`, computed when the split runs.
 pub(crate) fn execute(

@@ -32,6 +32,8 @@ pub enum ErrorKind {
     Storage,
     /// The table, or the target of a batch write, is already there.
     AlreadyExists,
+    /// The user lacks a privilege. Ask the owner to grant it.
+    PermissionDenied,
     /// The checkpoint is damaged, or does not fit this query or its sink.
     Checkpoint,
     /// Another run of the query holds the checkpoint or writes the sink.
@@ -124,6 +126,7 @@ impl From<tailrace_sql::Error> for Error {
         let kind = match error.kind() {
             tailrace_sql::ErrorKind::Unsupported => ErrorKind::Unsupported,
             tailrace_sql::ErrorKind::Runtime => ErrorKind::Data,
+            tailrace_sql::ErrorKind::Denied => ErrorKind::PermissionDenied,
             tailrace_sql::ErrorKind::External => ErrorKind::External,
             _ => ErrorKind::Invalid,
         };

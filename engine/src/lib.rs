@@ -7,6 +7,8 @@
 //! threads of `exec`, between the two log writes that make the batch exactly-once.
 
 mod batch;
+#[doc(hidden)]
+pub mod catalog;
 pub mod connector;
 mod dataframe;
 mod error;
@@ -15,6 +17,7 @@ mod operators;
 mod planner;
 pub mod processor;
 mod query;
+mod sealed;
 mod session;
 mod statestore;
 

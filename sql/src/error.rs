@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Runtime,
     /// A function that the user registered failed.
     External,
+    /// The user lacks a privilege.
+    Denied,
 }
 
 /// A failure to parse, resolve or evaluate SQL. It displays as the full message for the user.
@@ -49,6 +51,11 @@ impl Error {
     /// An error of kind [`ErrorKind::Runtime`].
     pub fn runtime(message: impl Into<String>) -> Self {
         Self { kind: ErrorKind::Runtime, message: message.into() }
+    }
+
+    /// An error of kind [`ErrorKind::Denied`].
+    pub fn denied(message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Denied, message: message.into() }
     }
 
     pub(crate) fn external(message: impl Into<String>) -> Self {

@@ -10,6 +10,7 @@
 
 pub mod avro;
 pub mod cast;
+pub mod catalog;
 mod column;
 pub mod datetime;
 mod dialect;
@@ -36,8 +37,8 @@ pub mod udf;
 pub use column::Column;
 pub use dialect::Dialect;
 pub use error::{Error, ErrorKind, Result, nearest};
-pub use library::UserFunctions;
-pub use parser::{Statement, ends_with_semicolon, parse};
+pub use library::{UserFunctions, built_in_names};
+pub use parser::{Statement, ends_with_semicolon, parse, parse_query};
 pub use query::{Query, TableCall, Tables};
 pub use relation::{JoinOn, JoinType, Relation};
 pub use secrets::is_secret;

@@ -8,7 +8,8 @@ use clap::builder::TypedValueParser;
 use clap::{Arg, ArgGroup, Args, Parser, Subcommand};
 use tailrace::connector::Options;
 use tailrace::testing::{Fault, Schedule};
-use tailrace::{Error, ErrorKind, OutputMode, Result, Session, Trigger};
+use tailrace::{Environment, Error, ErrorKind, OutputMode, Result, Session, Trigger};
+use tailrace_engine::catalog::ADMIN;
 
 /// Spark Structured Streaming in one binary, with no JVM.
 #[derive(Parser)]
@@ -59,6 +60,14 @@ pub(super) struct Settings {
     conf: Vec<(String, String)>,
 }
 
+#[derive(Args)]
+#[group(skip)]
+pub(super) struct User {
+    /// The user of the catalog whose privileges apply
+    #[arg(long = "user", id = "user", value_name = "NAME", default_value = ADMIN)]
+    name: String,
+}
+
 /// What the commands that run SQL take.
 #[derive(Args)]
 #[group(skip)]
@@ -74,6 +83,10 @@ pub(super) struct Script {
     #[command(flatten)]
     pub(super) settings: Settings,
 
+    /// The folder of the catalog and the managed tables, which is made when it is first needed
+    #[arg(long, value_name = "DIR", default_value = "warehouse")]
+    pub(super) warehouse: PathBuf,
+
     /// Print JSON lines, and nothing else, on standard output
     #[arg(long)]
     pub(super) json: bool,
@@ -83,6 +96,9 @@ pub(super) struct Script {
 pub(super) struct SqlArgs {
     #[command(flatten)]
     pub(super) script: Script,
+
+    #[command(flatten)]
+    pub(super) user: User,
 
     /// The most rows of a result to show as a table
     #[arg(long, value_name = "N", default_value_t = 1000, conflicts_with = "json")]
@@ -94,6 +110,9 @@ pub(super) struct StreamArgs {
     /// The folder that records the query's progress and state
     #[arg(long, value_name = "DIR")]
     pub(super) checkpoint: String,
+
+    #[command(flatten)]
+    pub(super) user: User,
 
     #[command(flatten)]
     pub(super) query: QueryArgs,
@@ -151,7 +170,7 @@ pub(super) struct QueryArgs {
     #[arg(long, conflicts_with = "to_table")]
     pub(super) path: Option<String>,
 
-    /// Write to a table that the statements declare, in place of --format and --path
+    /// Write to a table, which is made if there is none, in place of --format and --path
     #[arg(long, value_name = "NAME", group = "sink")]
     pub(super) to_table: Option<String>,
 
@@ -209,6 +228,13 @@ impl Settings {
 }
 
 impl Script {
+    /// A session on the warehouse, without the settings yet.
+    pub(super) fn session(&self, user: &User) -> Result<Session> {
+        Session::with_environment(
+            Environment::default().with_warehouse(&self.warehouse).with_user(&user.name),
+        )
+    }
+
     /// The statements, if the arguments give any.
     pub(super) fn text(&self) -> Result<Option<String>> {
         let Some(file) = &self.file else { return Ok(self.execute.clone()) };

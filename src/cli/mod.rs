@@ -4,6 +4,7 @@ mod args;
 mod bench;
 mod checkpoint;
 mod json;
+mod prompt;
 mod query;
 mod report;
 mod signals;

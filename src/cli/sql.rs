@@ -1,19 +1,21 @@
 //! `tailrace sql`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
-use tailrace::{DataFrame, Error, ErrorKind, Result, Session};
+use tailrace::{DataFrame, Error, Result, Session};
 use tailrace_sql::display;
 
 use super::args::SqlArgs;
 use super::json::result_members;
+use super::prompt::Prompt;
 use super::terminal::{Terminal, cannot_print};
 
 pub(super) fn run(args: &SqlArgs, terminal: &Terminal) -> Result<()> {
-    let shell = Shell { session: args.script.settings.session()?, args, terminal };
+    let shell = Shell { session: args.script.session(&args.user)?, args, terminal };
+    args.script.settings.configure(&shell.session)?;
     match args.script.text()? {
         Some(script) => shell.run(&script).map(drop),
         None => shell.read_standard_input(),
@@ -29,34 +31,19 @@ struct Shell<'a> {
 impl Shell<'_> {
     /// Runs statements as their closing semicolons arrive. At a prompt, an error does not end the session.
     fn read_standard_input(&self) -> Result<()> {
-        let interactive = io::stdin().is_terminal();
-        if interactive {
-            self.terminal.note("End each statement with a semicolon. Ctrl-D leaves.");
+        let mut prompt = Prompt::new()?;
+        if prompt.is_interactive() {
+            self.terminal
+                .note("End each statement with a semicolon. Ctrl-C drops what is typed, and Ctrl-D leaves.");
         }
-        let mut typed = String::new();
-        loop {
-            if interactive {
-                let _ = write!(
-                    io::stderr(),
-                    "{}> ",
-                    if typed.trim().is_empty() { "tailrace" } else { "     ..." }
-                );
-            }
-            let unreadable =
-                |error| Error::new(ErrorKind::Storage, format!("cannot read standard input: {error}"));
-            let line_start = typed.len();
-            if io::stdin().read_line(&mut typed).map_err(unreadable)? == 0 {
-                return self.run(&typed).map(drop);
-            }
-            if !typed[line_start..].contains(';') || !tailrace_sql::ends_with_semicolon(&typed) {
-                continue;
-            }
-            match self.run(&std::mem::take(&mut typed)) {
+        while let Some(statements) = prompt.statements()? {
+            match self.run(&statements) {
                 Ok(ControlFlow::Continue(())) => {}
-                Err(error) if interactive => self.terminal.note(format_args!("error: {error}")),
+                Err(error) if prompt.is_interactive() => self.terminal.note(format_args!("error: {error}")),
                 ended => return ended.map(drop),
             }
         }
+        Ok(())
     }
 
     /// Runs the statements and prints their results. It breaks off when the reader has gone, as `head` does.
@@ -90,9 +77,12 @@ impl Shell<'_> {
     }
 }
 
-/// The result of `EXPLAIN` is one value of many lines, which a table would show on one.
+/// The result of `EXPLAIN` or `SHOW CREATE TABLE` is one value of many lines, which a table would show on one.
 fn plan_as_lines(rows: RecordBatch) -> Result<RecordBatch> {
-    let plan = rows.column_by_name("plan").and_then(|plan| plan.as_string_opt::<i32>()?.iter().next()?);
+    let plan = ["plan", "createtab_stmt"]
+        .into_iter()
+        .find_map(|name| rows.column_by_name(name))
+        .and_then(|plan| plan.as_string_opt::<i32>()?.iter().next()?);
     match plan.filter(|plan| rows.num_columns() == 1 && rows.num_rows() == 1 && plan.contains('\n')) {
         Some(plan) => Ok(RecordBatch::try_new(
             rows.schema(),

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
-use tailrace::{Error, QueryEvent, Result, Session, StreamingQuery};
+use tailrace::{Error, QueryEvent, Result, StreamingQuery};
 
 use super::args::StreamArgs;
 use super::json::JsonConsole;
@@ -20,7 +20,8 @@ enum End {
 }
 
 pub(super) fn run(args: &StreamArgs, terminal: &Terminal) -> Result<()> {
-    let (StreamArgs { checkpoint, query: args }, session) = (args, Session::new()?);
+    let StreamArgs { checkpoint, user, query: args } = args;
+    let session = args.script.session(user)?;
     session.set("tailrace.schemaLocation", checkpoint)?;
     let frame = args.frame(&session, &args.script.text()?.unwrap_or_default())?;
 

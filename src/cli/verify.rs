@@ -28,6 +28,7 @@ pub(super) fn run(args: &VerifyArgs, terminal: &Terminal) -> Result<()> {
         None => query.script.text()?.unwrap_or_default(),
     };
     let sweep = Sweep::new(|trial| {
+        trial.session().open_catalog(|_| tailrace_catalog::rehearsal(&query.script.warehouse))?;
         let writer = query.writer(&query.frame(trial.session(), &text)?);
         query.aim(writer.checkpoint_location(args.checkpoint.as_deref()))
     });

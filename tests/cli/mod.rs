@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod bench;
+mod catalog;
 mod checkpoint;
 mod flights;
 mod kill;

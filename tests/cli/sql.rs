@@ -68,3 +68,31 @@ fn a_closed_pipe_is_no_failure() {
     let run = Finished::from(command.stdout(writer).stderr(Stdio::piped()).output().unwrap());
     assert_eq!(run.succeeded().stderr, "");
 }
+
+#[test]
+fn the_prompt_takes_several_lines_survives_errors_and_remembers() {
+    let scratch = Scratch::new();
+    let typing = |lines: &[&str]| {
+        let mut python = std::process::Command::new("python3");
+        python
+            .arg(super::in_checkout("tests/cli/type_at_prompt.py"))
+            .arg(super::BINARY)
+            .args(lines)
+            .arg("\u{4}");
+        super::Finished::from(python.current_dir(scratch.path("")).output().unwrap()).succeeded().stdout
+    };
+    let (interrupt, up) = ("\u{3}", "\u{1b}[A");
+    let screen = typing(&[
+        "SELEC 1;\r",
+        "SELECT 'dropped'\r",
+        interrupt,
+        "SELECT 6 *\r",
+        "7 AS n;\r",
+        "SELECT 'password';\r",
+    ]);
+    assert!(
+        screen.contains("did you mean SELECT") && screen.contains("|42 |") && !screen.contains("|dropped"),
+        "{screen}"
+    );
+    assert!(typing(&[&format!("{up}\r")]).contains("|42 |"));
+}

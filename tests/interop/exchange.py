@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 from spark_session import start_spark
 
 FILES, ROWS_PER_FILE = 105, 3
-EVENTS = "CREATE TABLE events (id BIGINT) USING json OPTIONS (maxFilesPerTrigger '{}') LOCATION 'events'"
+EVENTS = "CREATE TEMP VIEW events (id BIGINT) USING json OPTIONS (maxFilesPerTrigger '{}') LOCATION 'events'"
 ALL_TYPES = """
     id, tinyint(id % 100) AS tiny, id % 2 = 0 AS flag, float(id / 4) AS quarter,
     IF(id = 3, double('NaN'), id / 8) AS eighth, cast(id / 4 AS DECIMAL(30, 2)) AS amount,
@@ -132,6 +132,43 @@ def compare_statements(spark: SparkSession, tailrace: Path) -> None:
     check("restored and vacuumed", spark.table(ours), spark.sql(f"SELECT * FROM {sparks} VERSION AS OF 5"))
 
 
+def share_rules(spark: SparkSession, tailrace: Path) -> None:
+    create = """CREATE TABLE orders (id BIGINT NOT NULL, code VARCHAR(2), total DECIMAL(10,2),
+                    tax DECIMAL(10,2) GENERATED ALWAYS AS (total * 0.08), CONSTRAINT positive CHECK (total > 0))
+                CLUSTER BY (id);
+                INSERT INTO orders (id, total) VALUES (1, 19.99); DESCRIBE DETAIL orders"""
+
+    def last_rows(statements: str) -> list[dict[str, str]]:
+        lines = subprocess.check_output([tailrace, "sql", "--json", "-e", statements]).splitlines()
+        return list(json.loads(lines[-1])["rows"])
+
+    path = last_rows(create)[0]["location"]
+
+    def append(row: str) -> None:
+        spark.sql(f"SELECT {row}").write.format("delta").mode("append").save(path)
+
+    append("2L AS id, 100.00 AS total")
+    broken = {
+        "CAST(NULL AS BIGINT) AS id, 1.00 AS total": "NOT NULL",
+        "3L AS id, -1.00 AS total": "positive",
+        "3L AS id, 1.00 AS total, 5.00 AS tax": "Generated Column",
+        "3L AS id, 1.00 AS total, 'abc' AS code": "length",
+    }
+    for row, rule in broken.items():
+        try:
+            append(row)
+        except Exception as error:
+            if rule not in str(error):
+                raise
+            print(f"ok: Spark enforces {rule}")
+        else:
+            raise SystemExit(f"Spark wrote {row}")
+    expected = spark.sql("SELECT * FROM VALUES ('1.60'), ('8.00') AS t(tax)")
+    check("a managed table", spark.sql(f"SELECT string(tax) FROM delta.`{path}`"), expected)
+    if (ours := last_rows("SELECT tax FROM orders ORDER BY id")) != [{"tax": "1.60"}, {"tax": "8.00"}]:
+        raise SystemExit(f"after Spark's write we read {ours}")
+
+
 def exchange_records(spark: SparkSession, tailrace: Path, servers: str) -> None:
     record = """string(id) AS key, to_avro(struct(id, 'x' AS tag)) AS value,
                 IF(id % 2 = 0, NULL, array(named_struct('key', 'h', 'value', binary(string(id))))) AS headers"""
@@ -192,6 +229,7 @@ def main() -> None:
         spark.read.schema("id BIGINT").json(f"{scratch}/events").createTempView("events")
         exchange_tables(spark, tailrace)
         compare_statements(spark, tailrace)
+        share_rules(spark, tailrace)
         with run_broker(Path(scratch, "broker")) as servers:
             exchange_records(spark, tailrace, servers)
 

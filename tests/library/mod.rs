@@ -1,5 +1,6 @@
 mod aggregate_model;
 mod buckets;
+mod catalog;
 mod changed_query;
 mod conformance;
 mod connectors;

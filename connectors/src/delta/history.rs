@@ -4,7 +4,7 @@ use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::TimestampMicrosecondType;
 use chrono::DateTime;
 use serde_json::json;
-use tailrace_engine::connector::OptionReader;
+use tailrace_engine::connector::{OptionReader, Report};
 use tailrace_engine::{Error, Result};
 use tailrace_sql::cast::{CastMode, cast};
 use tailrace_sql::datetime::TimeZone;
@@ -13,12 +13,15 @@ use tailrace_sql::types::timestamp;
 use super::log::Log;
 use super::scan::Part;
 use super::shape::Shape;
-use super::sink::edit::Report;
 use super::source::{Commit, Start};
 
 const COLUMNS: &str = "version BIGINT, timestamp TIMESTAMP, userId STRING, userName STRING, operation STRING, \
     operationParameters MAP<STRING, STRING>, readVersion BIGINT, isolationLevel STRING, isBlindAppend BOOLEAN, \
     operationMetrics MAP<STRING, STRING>, userMetadata STRING, engineInfo STRING";
+
+const DETAIL_COLUMNS: &str = "format STRING, id STRING, location STRING, createdAt TIMESTAMP, lastModified TIMESTAMP, \
+    partitionColumns ARRAY<STRING>, clusteringColumns ARRAY<STRING>, numFiles BIGINT, sizeInBytes BIGINT, \
+    properties MAP<STRING, STRING>, minReaderVersion INT, minWriterVersion INT";
 
 /// `DESCRIBE HISTORY`: the newest commit comes first.
 pub(super) fn describe(log: &Log, limit: Option<u64>) -> Result<Report> {
@@ -31,6 +34,31 @@ pub(super) fn describe(log: &Log, limit: Option<u64>) -> Result<Report> {
         rows.push(row.into());
     }
     Ok(Report { columns: COLUMNS.into(), rows })
+}
+
+/// `DESCRIBE DETAIL`.
+pub(super) fn detail(log: &Log) -> Result<Report> {
+    let snapshot = log.snapshot(None)?;
+    let (shape, files, protocol) =
+        (Shape::of_snapshot(&snapshot)?, log.live_files(&snapshot)?, json!(snapshot.protocol()));
+    let (structure, modified) =
+        (shape.structure(), Commit::read(log, snapshot.version())?.map(|it| it.millis()));
+    let time = |millis: Option<i64>| millis.and_then(DateTime::from_timestamp_millis);
+    let row = json!([
+        "delta",
+        shape.table_id,
+        log.table.to_string(),
+        time(snapshot.metadata().created_time()),
+        time(modified),
+        structure.partition_by,
+        structure.cluster_by,
+        files.len(),
+        files.iter().map(|file| file.view.size()).sum::<i64>(),
+        structure.properties,
+        protocol["minReaderVersion"],
+        protocol["minWriterVersion"],
+    ]);
+    Ok(Report::new(DETAIL_COLUMNS, [row]))
 }
 
 /// The change feed from `start` up to and with version `last`.

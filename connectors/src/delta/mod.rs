@@ -13,6 +13,7 @@ mod shape;
 mod sink;
 mod source;
 mod store;
+mod structure;
 mod table;
 
 use std::sync::Arc;

@@ -9,13 +9,12 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tailrace_engine::{Error, Result};
+use tailrace_sql::catalog::Structure;
 use tailrace_sql::types::{canonical_type, list_of, map_of, map_types, struct_of, type_ddl};
 
 use super::columns::canonical_schema;
+use super::structure::{Properties, structure_of};
 use crate::data_files::children;
-
-/// In a column's metadata.
-pub(super) const GENERATION_KEY: &str = "delta.generationExpression";
 
 const READER_FEATURES: [&str; 8] = [
     "columnMapping",
@@ -38,6 +37,7 @@ pub(super) struct Shape {
     pub(super) has_change_feed: bool,
     /// The same columns with the log's metadata.
     fields: Fields,
+    properties: Properties,
     mapping: Mapping,
 }
 
@@ -66,11 +66,8 @@ impl Shape {
         Self::of(snapshot.metadata())
     }
 
-    /// The names of the generated columns, and their SQL.
-    pub(super) fn generated_columns(&self) -> Vec<(String, String)> {
-        let generated =
-            |field: &FieldRef| Some((field.name().clone(), field.metadata().get(GENERATION_KEY)?.clone()));
-        self.fields.iter().filter_map(generated).collect()
+    pub(super) fn structure(&self) -> Structure {
+        structure_of(&self.fields, &self.partition_columns, &self.properties)
     }
 
     pub(super) fn of(metadata: &Metadata) -> Result<Self> {
@@ -86,6 +83,7 @@ impl Shape {
             partition_columns: metadata.partition_columns().to_vec(),
             has_change_feed: has("delta.enableChangeDataFeed", "true"),
             fields: schema.fields,
+            properties: metadata.configuration().clone().into_iter().collect(),
             mapping: mapping.map_or(Mapping::None, |(_, mapping)| mapping),
         })
     }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use tailrace_engine::connector::{Location, Source, Split, Table, TableRequest};
 use tailrace_engine::{Error, Result};
+use tailrace_sql::catalog::Structure;
 
 use super::history::{changes_between, last_version, version_as_of};
 use super::log::{Log, Stamp};
@@ -75,8 +76,8 @@ impl Table for DeltaTable {
         Arc::clone(&self.schema)
     }
 
-    fn generated_columns(&self) -> Vec<(String, String)> {
-        self.loaded.iter().flat_map(|loaded| loaded.shape.generated_columns()).collect()
+    fn structure(&self) -> Structure {
+        self.loaded.as_ref().map_or_else(|| Structure::of(&self.schema), |loaded| loaded.shape.structure())
     }
 
     fn version(&self) -> Result<String> {

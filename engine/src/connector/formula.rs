@@ -18,12 +18,13 @@ pub struct Formula(Evaluator);
 impl Formula {
     /// `sql` over rows of `schema`, cast to `sql_type`. It must give the same value whenever it gets the same row.
     pub fn new(session: &Session, schema: &SchemaRef, sql: &str, sql_type: &str) -> Result<Self> {
-        let rows = session.create_data_frame(Arc::clone(schema), Vec::new())?;
-        let values = rows.select([expr(sql).cast(sql_type)])?.into_relation();
+        let rows = session.create_data_frame(Arc::clone(schema), Vec::new())?.into_relation();
+        let rows = rows.under(session.impersonal_dialect());
+        let values = rows.select(vec![expr(sql).cast(sql_type)])?;
         let simplifier = Optimizer::with_rules(vec![Arc::new(SimplifyExpressions::new())]);
         let evaluator =
             match simplifier.optimize(values.plan().clone(), &OptimizerContext::new(), |_, _| {})? {
-                LogicalPlan::Projection(it) if it.input.schema() == rows.into_relation().plan().schema() => {
+                LogicalPlan::Projection(it) if it.input.schema() == rows.plan().schema() => {
                     Expressions::new(it.expr, it.input.schema())?.unvarying()
                 }
                 _ => None,

@@ -9,6 +9,7 @@ mod format;
 mod formula;
 mod options;
 mod rejects;
+mod report;
 mod sink;
 mod source;
 
@@ -19,6 +20,8 @@ pub use formula::Formula;
 pub use options::{OptionReader, Options};
 pub(crate) use rejects::Reject;
 pub use rejects::Rejects;
+#[doc(hidden)]
+pub use report::Report;
 pub use sink::{Output, OutputMode, OutputWriter, Resume, Run, Sink, Staged};
 pub use source::{Offset, Position, RateLimit, Slice, Source, SourceMemory, Table};
 pub use tailrace_checkpoint::{Background, BatchId, FileInfo, FileWriter, Listing, Location};

@@ -31,6 +31,11 @@ impl Options {
         self.entries.get(&name.to_lowercase()).map(|(_, value)| value.as_str())
     }
 
+    /// In lower case.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(String::as_str)
+    }
+
     pub(crate) fn contains(&self, name: &str) -> bool {
         self.get(name).is_some()
     }
@@ -48,6 +53,17 @@ impl Options {
 
     pub(crate) fn remove(&mut self, name: &str) -> Option<String> {
         self.entries.remove(&name.to_lowercase()).map(|(_, value)| value)
+    }
+
+    pub(crate) fn without(&self, names: &[&str]) -> Self {
+        let mut others = self.clone();
+        names.iter().for_each(|name| drop(others.remove(name)));
+        others
+    }
+
+    /// The names as they were typed, and the values.
+    pub(crate) fn into_pairs(self) -> Vec<(String, String)> {
+        self.entries.into_values().collect()
     }
 
     pub(crate) fn extend(&mut self, other: &Self) {

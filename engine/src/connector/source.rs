@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use arrow::datatypes::{Fields, SchemaRef};
 use serde_json::Value;
 use tailrace_checkpoint::state::{Keys, Rows, StateTable};
+use tailrace_sql::catalog::Structure;
 
 use super::{Location, Rejects, Split};
 use crate::{Error, Result};
@@ -23,10 +24,10 @@ pub trait Table: Send + Sync {
         Fields::empty()
     }
 
-    /// The names of the columns that are computed from the others, and their SQL.
+    /// Its columns with their rules, its constraints and its properties.
     #[doc(hidden)]
-    fn generated_columns(&self) -> Vec<(String, String)> {
-        Vec::new()
+    fn structure(&self) -> Structure {
+        Structure::of(&self.schema())
     }
 
     /// A text that changes whenever the rows do. A stream that joins this table reads it again only then.

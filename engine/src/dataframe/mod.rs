@@ -14,7 +14,6 @@ use std::sync::Arc;
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
-use tailrace_sql::plan::Bindings;
 use tailrace_sql::{Column, JoinOn, JoinType, Relation, functions};
 
 pub use reader::Reader;
@@ -22,11 +21,12 @@ pub use redirect::Destination;
 pub use stream_writer::StreamWriter;
 pub use writer::Writer;
 
-use crate::batch::Role;
+use crate::batch::{Executor, Role};
 use crate::connector::Split;
 use crate::exec::Workers;
 use crate::planner::StreamPlan;
 use crate::processor::{Processor, Transform};
+use crate::session::Entry;
 use crate::{Error, OutputMode, Result, Session};
 
 /// A table that is described but not yet computed, bounded or not. Cheap to clone.
@@ -175,9 +175,9 @@ impl DataFrame {
         self.derive(self.relation.with_watermark(column, delay))
     }
 
-    /// Gives it a name for [`Session::sql`] to use, in place of any table or view of that name.
+    /// Gives it a name for [`Session::sql`] to use, in place of any temporary view of that name.
     pub fn create_or_replace_temp_view(&self, name: &str) {
-        self.session.register_view(name, self.relation.clone());
+        self.session.register(name, Entry::View(self.relation.clone()));
     }
 
     /// Computes its rows.
@@ -255,15 +255,7 @@ impl DataFrame {
                 "this query reads a stream, which has no end; start it with write_stream or `tailrace stream`",
             ));
         }
-        let environment = self.session.environment();
-        let bindings = Bindings { now_micros: environment.clock.now_micros(), seed: environment.new_seed() };
-        Ok(crate::batch::execute(
-            self.session.storage(),
-            self.session.workers(),
-            self.relation.plan(),
-            self.schema(),
-            bindings,
-        ))
+        Ok(Executor::of(&self.session).run(self.relation.plan(), self.schema()))
     }
 }
 

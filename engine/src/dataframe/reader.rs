@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 
 use super::{DataFrame, IntoPath};
+use crate::catalog::Definition;
 use crate::connector::{Options, Table};
-use crate::session::Definition;
 use crate::{Error, Result, Session};
 
 /// Describes a table to read once ([`Session::read`]) or as a stream ([`Session::read_stream`]).
@@ -48,14 +48,15 @@ impl Reader {
         let format = self.format.unwrap_or_else(|| "parquet".into());
         let definition =
             Definition { format, schema: self.schema?, options: self.options, partition_by: Vec::new() };
-        let relation = self.session.read_defined(&definition.format, &definition, self.streaming)?;
+        let relation = self.session.read_path(&definition.format, &definition, self.streaming)?;
         Ok(DataFrame::new(self.session, relation))
     }
 
     /// Reads the table or view of this name.
     pub fn table(self, name: &str) -> Result<DataFrame> {
         self.refuse_format_and_schema()?;
-        let relation = self.session.read_named(name, &self.options, self.streaming)?;
+        let relation =
+            self.session.read_named(&self.session.table_name(name)?, &self.options, self.streaming)?;
         Ok(DataFrame::new(self.session, relation))
     }
 

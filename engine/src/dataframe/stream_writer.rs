@@ -4,16 +4,14 @@ use std::fmt;
 use std::time::Duration;
 
 use super::foreach_batch::ForeachBatch;
-use super::target::Target;
+use super::target::{CHECKPOINT_LOCATION, QUERY_NAME, Target};
 use super::{DataFrame, IntoPath};
+use crate::catalog::Right;
 use crate::connector::{Location, Sink, WriteMode};
 use crate::exec::Workers;
 use crate::planner::StreamPlan;
 use crate::query::{self, CheckpointFolder, Guards, Launch};
 use crate::{BatchId, Error, OutputMode, Result, StreamingQuery, Trigger};
-
-const CHECKPOINT_LOCATION: &str = "checkpointLocation";
-const QUERY_NAME: &str = "queryName";
 
 /// Describes a streaming query, and starts it.
 #[must_use]
@@ -132,7 +130,10 @@ impl StreamWriter {
         let (name, location) =
             (self.target.options.remove(QUERY_NAME), self.target.options.remove(CHECKPOINT_LOCATION));
         let sink = match self.sink.take() {
-            None => self.target.open(WriteMode::Stream(self.mode), name.as_deref())?,
+            None => {
+                self.target.authorise(WriteMode::Stream(self.mode))?;
+                self.target.open(WriteMode::Stream(self.mode), name.as_deref())?
+            }
             Some(_) if self.target.format.is_some() || !self.target.partition_by.is_empty() => {
                 return Err(Error::invalid(
                     "a query has one sink; remove either its own, or the format and partitions",
@@ -155,9 +156,11 @@ impl StreamWriter {
         })
     }
 
-    /// Writes to a table that `CREATE TABLE` declared, in place of a format and a path.
+    /// Writes to a table, in place of a format and a path. If there is none of that name, it is made now.
     pub fn table(mut self, name: &str) -> Result<Self> {
-        self.target.set_table(name)?;
+        let table = self.target.frame.session.table_name(name)?;
+        self.target.create_table(&table, None)?;
+        self.target.set_table(table)?;
         Ok(self)
     }
 
@@ -184,6 +187,7 @@ impl StreamWriter {
         let (session, Some(path)) = (&self.target.frame.session, &self.rejects_table) else {
             return Ok(None);
         };
+        session.require(Right::WriteFiles)?;
         let table = session.locate(path)?;
         let output =
             self.target.options.clone().remove("path").map(|path| session.locate(&path)).transpose()?;
@@ -197,9 +201,15 @@ impl StreamWriter {
 
     fn checkpoint(&self, location: Option<String>, name: Option<&str>) -> Result<CheckpointFolder> {
         let session = &self.target.frame.session;
+        let claimed = |folder: Location| {
+            if session.has_catalog() {
+                session.ask(|catalog, caller| catalog.claim_checkpoint(caller, &folder))?;
+            }
+            Ok(CheckpointFolder::at(folder))
+        };
         match (location, session.settings().checkpoint_root, name) {
-            (Some(location), ..) => Ok(CheckpointFolder::at(session.locate(&location)?)),
-            (None, Some(root), Some(name)) => Ok(CheckpointFolder::at(session.locate(&root)?.join(name)?)),
+            (Some(location), ..) => claimed(session.locate(&location)?),
+            (None, Some(root), Some(name)) => claimed(session.locate(&root)?.join(name)?),
             _ if self.target.options.contains("path") || self.rejects_table.is_some() => Err(Error::invalid(
                 "a query that writes to a path needs a checkpoint, or a restart would write every row again; set checkpoint_location",
             )),

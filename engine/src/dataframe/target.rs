@@ -1,12 +1,19 @@
 //! Where a DataFrame is written: what the batch writer and the stream writer share.
 
+use tailrace_sql::catalog::{NewObject, NewTable, OnExisting, Structure};
+use tailrace_sql::edit::TableName;
 use tailrace_sql::functions::col;
 use tailrace_sql::types::{schema_ddl, type_ddl};
 
 use super::{DataFrame, IntoPath};
-use crate::connector::{Options, Sink, SinkRequest, WriteMode};
-use crate::session::Definition;
+use crate::catalog::{Access, Definition, Right};
+use crate::connector::{Options, OutputMode, SaveMode, Sink, SinkRequest, WriteMode};
 use crate::{Error, Result};
+
+pub(super) const CHECKPOINT_LOCATION: &str = "checkpointLocation";
+pub(super) const QUERY_NAME: &str = "queryName";
+/// The options that are a query's, and not its sink's.
+const QUERY_OPTIONS: [&str; 2] = [CHECKPOINT_LOCATION, QUERY_NAME];
 
 #[derive(Clone, Debug)]
 pub(super) struct Target {
@@ -15,11 +22,13 @@ pub(super) struct Target {
     /// With the `path`, if there is one.
     pub(super) options: Options,
     pub(super) partition_by: Vec<String>,
+    /// The table that it is aimed at, unless the user gives a format and a path.
+    table: Option<(TableName, Definition)>,
 }
 
 impl Target {
     pub(super) fn new(frame: DataFrame) -> Self {
-        Self { frame, format: None, options: Options::default(), partition_by: Vec::new() }
+        Self { frame, format: None, options: Options::default(), partition_by: Vec::new(), table: None }
     }
 
     /// The name of the format, in lower case.
@@ -31,14 +40,48 @@ impl Target {
         path.into_path().into_iter().for_each(|path| self.options.set("path", path));
     }
 
-    /// Aims at a table that `CREATE TABLE` declared, whose columns are matched by name.
-    pub(super) fn set_table(&mut self, name: &str) -> Result<()> {
-        let table = self.frame.session.definition(name)?;
+    /// Makes the table if there is none of its name, with these `rows` or none, and says whether it did.
+    pub(super) fn create_table(&mut self, table: &TableName, rows: Option<DataFrame>) -> Result<bool> {
+        let session = &self.frame.session;
+        let name = match table {
+            TableName::Named(name) if session.temporary_relation(name).is_none() => name,
+            _ => return Ok(false),
+        };
+        if session.ask(|catalog, caller| catalog.has_relation(caller, name))? {
+            return Ok(false);
+        }
+        // A file is read as it was written, and Delta's options are those of one write.
+        let is_delta = self.format.as_ref().is_none_or(|format| format.eq_ignore_ascii_case("delta"));
+        let mut options = self.options.without(&QUERY_OPTIONS).into_pairs();
+        options.retain(|(name, _)| !is_delta || name.eq_ignore_ascii_case("path"));
+        let columns = if rows.is_some() { Structure::default() } else { Structure::of(&self.frame.schema()) };
+        let table = NewTable {
+            object: NewObject::named(name.clone(), OnExisting::Fail),
+            structure: Structure { partition_by: self.partition_by.clone(), ..columns },
+            format: self.format.as_deref().map(str::to_lowercase),
+            options,
+            keys: Vec::new(),
+            policy: Default::default(),
+            query: None,
+        };
+        session.ask(|catalog, caller| catalog.create_table(caller, table, rows)).map(|()| true)
+    }
+
+    /// Aims at a table, whose columns are matched by name.
+    pub(super) fn set_table(&mut self, table_name: TableName) -> Result<()> {
+        let session = &self.frame.session;
+        let (table, name) = (session.locate_table(&table_name, Access::Append)?.0, &table_name);
+        let place = |options: &Options| options.get("path").map(|path| session.locate(path)).transpose();
+        let has_other_path = self.options.contains("path") && place(&self.options)? != place(&table.options)?;
         let other_format =
             self.format.as_ref().is_some_and(|format| !format.eq_ignore_ascii_case(&table.format));
-        if other_format || self.options.contains("path") || !self.partition_by.is_empty() {
+        // A Delta table knows its partitions itself, and its sink compares them.
+        let other_partitions = table.format != "delta"
+            && !self.partition_by.is_empty()
+            && self.partition_by != table.partition_by;
+        if other_format || has_other_path || other_partitions {
             return Err(Error::invalid(format!(
-                "table `{name}` has its own format, path and partitions; do not give them again"
+                "table `{name}` has another format, path or partitions; do not give them again"
             )));
         }
         if let Some(declared) = &table.schema {
@@ -62,14 +105,44 @@ impl Target {
                 .map(|field| col(&format!("`{}`", field.name().replace('`', "``"))).alias(field.name()));
             self.frame = self.frame.select(in_order)?;
         }
-        self.aim_at(table);
+        self.options.remove("path");
+        self.aim_at(table.clone());
+        self.table = Some((table_name, table));
         Ok(())
     }
 
     pub(super) fn aim_at(&mut self, mut table: Definition) {
         table.options.extend(&self.options);
-        (self.format, self.options, self.partition_by) =
-            (Some(table.format), table.options, table.partition_by);
+        (self.format, self.options) = (Some(table.format), table.options);
+        if !table.partition_by.is_empty() {
+            self.partition_by = table.partition_by;
+        }
+    }
+
+    /// Fails unless the user may write so. Options and the mode may have been set after the table was.
+    pub(super) fn authorise(&self, mode: WriteMode) -> Result<()> {
+        let session = &self.frame.session;
+        let Some((name, table)) = self.table.as_ref().filter(|(_, table)| {
+            table.format.eq_ignore_ascii_case(&self.format())
+                && table.options.get("path") == self.options.get("path")
+        }) else {
+            return session.require_for(&self.format(), Right::WriteFiles);
+        };
+        let own = self.options.without(&QUERY_OPTIONS).into_pairs().into_iter();
+        session.with_options(
+            table.clone(),
+            &own.filter(|(name, value)| table.options.get(name) != Some(value)).collect(),
+        )?;
+        let replaces = matches!(
+            mode,
+            WriteMode::Batch(SaveMode::Overwrite)
+                | WriteMode::Stream(OutputMode::Complete | OutputMode::Update)
+        );
+        let (now, _) = session.locate_table(name, if replaces { Access::Rewrite } else { Access::Append })?;
+        if now.options.get("path") == table.options.get("path") {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("`{name}` has come to mean another table; describe the write again")))
     }
 
     pub(super) fn open(&self, mode: WriteMode, query_name: Option<&str>) -> Result<Box<dyn Sink>> {

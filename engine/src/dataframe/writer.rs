@@ -2,8 +2,8 @@
 
 use super::target::Target;
 use super::{DataFrame, IntoPath};
+use crate::catalog::Definition;
 use crate::connector::{Output, Run, WriteMode};
-use crate::session::Definition;
 use crate::{BatchId, ErrorKind, Result, SaveMode};
 
 /// Describes how to write a bounded DataFrame.
@@ -45,19 +45,28 @@ impl Writer {
     /// Computes the rows and writes them to `path`.
     pub fn save(mut self, path: impl IntoPath) -> Result<()> {
         self.target.set_path(path);
+        self.target.authorise(WriteMode::Batch(self.mode))?;
         match self.write() {
             Err(error) if self.mode == SaveMode::Ignore && error.kind() == ErrorKind::AlreadyExists => Ok(()),
             outcome => outcome,
         }
     }
 
-    /// Computes the rows and writes them to a table that `CREATE TABLE` declared.
+    /// Computes the rows and writes them to a table. If there is none of that name, it is made, as Delta by default.
     pub fn save_as_table(mut self, name: &str) -> Result<()> {
-        self.target.set_table(name)?;
+        let table = self.target.frame.session.table_name(name)?;
+        // With options, the rows are written by the sink, which knows them.
+        let rows = self.target.options.names().all(|name| name == "path").then(|| self.target.frame.clone());
+        match (self.target.create_table(&table, rows.clone())?, rows) {
+            (true, Some(_)) => return Ok(()),
+            (true, None) => self.mode = SaveMode::Append,
+            (false, _) => {}
+        }
+        self.target.set_table(table)?;
         self.save(None)
     }
 
-    /// The same for rows that already have the table's columns.
+    /// Writes rows that already have the table's columns. It checks no privilege.
     pub(crate) fn save_at(mut self, table: Definition) -> Result<()> {
         self.target.aim_at(table);
         self.write()

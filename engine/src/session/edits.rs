@@ -1,35 +1,96 @@
 //! Statements that write a table, and reading one as it was.
 
-use arrow::array::AsArray;
-use tailrace_sql::edit::{Destination, Edit, Insert, Moment, TableName};
+use std::sync::Arc;
 
-use super::{Definition, Session};
-use crate::connector::{EditRequest, Options};
+use arrow::array::AsArray;
+use tailrace_sql::catalog::Policy;
+use tailrace_sql::edit::{Destination, Edit, Insert, Moment, TableName, Target};
+use tailrace_sql::functions::col;
+use tailrace_sql::types::quote_name;
+
+use super::Session;
+use crate::catalog::{Access, Definition, Origin};
+use crate::connector::{EditRequest, Options, Table};
+use crate::sealed::conceal;
 use crate::{DataFrame, Error, Result, SaveMode};
 
 impl Session {
     pub(super) fn insert(&self, table: &TableName, insert: &Insert) -> Result<()> {
-        let definition = self.definition_of(table)?;
+        let (access, mode) = if insert.overwrites {
+            (Access::Rewrite, SaveMode::Overwrite)
+        } else {
+            (Access::Append, SaveMode::Append)
+        };
+        let (definition, _) = self.locate_table(table, access)?;
         let opened = self.open(&definition, false)?.0;
-        let table =
-            Destination { columns: opened.schema().fields().clone(), generated: opened.generated_columns() };
+        let table = Destination::new(opened.schema().fields().clone(), &opened.structure());
         let rows = self.resolve_with(|tables| insert.rows(&table, tables, &self.dialect()))?;
-        let mode = if insert.overwrites { SaveMode::Overwrite } else { SaveMode::Append };
         DataFrame::new(self.clone(), rows).write().mode(mode).save_at(definition)
     }
 
     pub(super) fn edit(&self, table: &TableName, edit: &Edit) -> Result<DataFrame> {
-        let Definition { format, options, .. } = self.definition_of(table)?;
+        let access = match edit {
+            // The check of a new constraint shows a row that breaks it.
+            Edit::Rows(_) | Edit::Alter(_) => Access::Change,
+            Edit::History(_) | Edit::Detail => Access::Inspect,
+            _ => Access::Rewrite,
+        };
+        let (definition, policy) = self.locate_table(table, access)?;
+        self.edit_at(&definition, edit, None, policy.as_ref()).map_err(|error| match &policy {
+            // An updated row holds the stored values of its masked columns.
+            Some((origin, policy)) if !policy.masks.is_empty() => conceal(error, &origin.title()),
+            _ => error,
+        })
+    }
+
+    pub(crate) fn edit_at(
+        &self,
+        Definition { format, options, .. }: &Definition,
+        edit: &Edit,
+        rows: Option<&DataFrame>,
+        policy: Option<&(Origin, Policy)>,
+    ) -> Result<DataFrame> {
         let path = options
             .get("path")
             .ok_or_else(|| Error::invalid("this table has no files; give it a LOCATION"))?;
-        self.format(&format)?.edit(&EditRequest {
+        let checks_retention = self.shared.settings.read().checks_retention;
+        self.format(format)?.edit(&EditRequest {
             session: self,
             format: &format.to_lowercase(),
             path: self.locate(path)?,
             edit,
-            checks_retention: self.0.settings.read().checks_retention,
+            rows,
+            checks_retention,
+            policy,
         })
+    }
+
+    /// The rows that a statement may change. The last column of `numbered` is each row's id.
+    pub(crate) fn target(
+        &self,
+        numbered: Arc<dyn Table>,
+        policy: Option<&(Origin, Policy)>,
+    ) -> Result<Target> {
+        let (schema, secret) = (numbered.schema(), self.environment().new_id().simple());
+        let mut names = Vec::from_iter(schema.fields().iter().map(|field| field.name().clone()));
+        let (id_column, id) = (names.pop().unwrap_or_default(), format!("id {secret}"));
+        let own = Vec::from_iter(names.iter().map(|name| col(&quote_name(name))));
+        let (mut copies, mut unseen) = (Vec::new(), vec![col(&quote_name(&id_column)).alias(&id)]);
+        for name in &mut names {
+            if policy.is_some_and(|(_, policy)| policy.masks.contains_key(&name.to_lowercase())) {
+                let column = col(&quote_name(name));
+                *name = format!("stored {} {secret}", copies.len());
+                copies.push(column.alias(name));
+                unseen.push(col(&quote_name(name)));
+            }
+        }
+        let table = match policy {
+            Some((origin, policy)) => Arc::new(self.guarded(numbered, origin, policy, copies)?),
+            None => numbered,
+        };
+        let count = unseen.len();
+        let rows = self.read_table("target", table, false)?.select([own, unseen].concat())?;
+        Ok(Target { rows: rows.with_metadata_columns(count)?, id, stored: names })
     }
 
     pub(crate) fn as_of(&self, moment: &Moment) -> Result<Options> {
@@ -38,12 +99,5 @@ impl Session {
         let value =
             value.ok_or_else(|| Error::invalid("AS OF is followed by NULL; give a version or a time"))?;
         Ok(Options::from_iter([(moment.option, value)]))
-    }
-
-    pub(super) fn definition_of(&self, table: &TableName) -> Result<Definition> {
-        match table {
-            TableName::Named(name) => self.definition(name),
-            TableName::Path { format, path } => Ok(Definition::at(format, path)),
-        }
     }
 }

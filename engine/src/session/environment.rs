@@ -1,6 +1,7 @@
 //! Everything that a session takes from the world, so that a test can replace it.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,11 +30,13 @@ impl<F: Fn() -> i64 + Send + Sync> Clock for F {
     }
 }
 
-/// A session's clock, source of ids, background threads and storage. The default is the real world.
+/// A session's warehouse, user, clock, source of ids, background threads and storage. The default is the real world.
 ///
 /// With a fixed clock, seeded ids and jobs that run at once, a run repeats exactly.
 #[derive(Clone)]
 pub struct Environment {
+    pub(super) warehouse: Option<PathBuf>,
+    pub(super) user: String,
     pub(crate) clock: Arc<dyn Clock>,
     new_id: Arc<dyn Fn() -> u128 + Send + Sync>,
     spawner: Option<Spawner>,
@@ -44,6 +47,8 @@ pub struct Environment {
 impl Default for Environment {
     fn default() -> Self {
         Self {
+            warehouse: None,
+            user: crate::catalog::ADMIN.into(),
             clock: Arc::new(|| chrono::Utc::now().timestamp_micros()),
             new_id: Arc::new(|| Uuid::new_v4().as_u128()),
             spawner: None,
@@ -54,6 +59,22 @@ impl Default for Environment {
 }
 
 impl Environment {
+    /// Keeps the catalog and the managed tables in a local folder, which is made when it is first needed.
+    ///
+    /// Without one, names last as long as the session, and every table needs a `LOCATION`.
+    #[must_use]
+    pub fn with_warehouse(self, folder: impl Into<PathBuf>) -> Self {
+        Self { warehouse: Some(folder.into()), ..self }
+    }
+
+    /// Gives the session the privileges of one of the catalog's users, in place of those of `admin`.
+    ///
+    /// Nothing checks that it is them: that is up to the program.
+    #[must_use]
+    pub fn with_user(self, name: &str) -> Self {
+        Self { user: name.to_lowercase(), ..self }
+    }
+
     /// Reads the time from `clock`.
     #[must_use]
     pub fn with_clock(self, clock: impl Clock + 'static) -> Self {

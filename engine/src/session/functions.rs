@@ -10,11 +10,11 @@ impl Session {
     ///
     /// It is an error if a built-in or registered function has the name, in any letter case.
     pub fn register_function(&self, function: ScalarFunction) -> Result<()> {
-        Ok(self.0.functions.add_scalar(function)?)
+        Ok(self.shared.functions.add_scalar(function)?)
     }
 
     /// Like [`register_function`](Self::register_function), for an aggregate.
     pub fn register_aggregate(&self, function: AggregateFunction) -> Result<()> {
-        Ok(self.0.functions.add_aggregate(function)?)
+        Ok(self.shared.functions.add_aggregate(function)?)
     }
 }

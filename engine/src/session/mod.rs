@@ -1,28 +1,35 @@
 //! The entry point of the library.
 
-mod catalog;
 mod edits;
 mod environment;
 mod functions;
+mod leaves;
+mod lookup;
+mod policy;
+mod scope;
 mod settings;
 mod statements;
+mod temporary;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use parking_lot::{Mutex, RwLock};
 use tailrace_checkpoint::Storage;
-use tailrace_sql::datetime::TimeZone;
-use tailrace_sql::{Dialect, Statement, UserFunctions};
+use tailrace_sql::{Statement, UserFunctions};
 
-pub(crate) use catalog::Definition;
-use catalog::{Catalog, Entry, RowsTable};
 pub use environment::{Clock, Environment};
+pub(crate) use leaves::RowsTable;
+use scope::Scope;
 pub(crate) use settings::{Settings, WatermarkPolicy};
+pub(crate) use temporary::Entry;
+use temporary::Temporary;
 
+use crate::catalog::Catalog;
 use crate::connector::{Format, Location, Table};
 use crate::exec::Workers;
 use crate::query::Registry;
@@ -33,7 +40,10 @@ use crate::{DataFrame, Error, Listener, ListenerId, Reader, Result, StreamingQue
 ///
 /// Its methods block. They may be called from any thread, inside a tokio runtime or not.
 #[derive(Clone)]
-pub struct Session(Arc<Shared>);
+pub struct Session {
+    shared: Arc<Shared>,
+    scope: Option<Arc<Scope>>,
+}
 
 struct Shared {
     environment: Environment,
@@ -41,22 +51,36 @@ struct Shared {
     settings: RwLock<Settings>,
     formats: RwLock<BTreeMap<String, Arc<dyn Format>>>,
     functions: UserFunctions,
-    catalog: Mutex<Catalog>,
+    temporary: Mutex<Temporary>,
+    catalog: RwLock<Option<Arc<dyn Catalog>>>,
     queries: Registry,
 }
 
 impl Session {
-    /// A session that knows no format yet but `statestore`.
+    /// A session that knows no format yet but `statestore`, and has no catalog.
     pub fn bare(environment: Environment) -> Result<Self> {
-        Ok(Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             storage: environment.storage()?,
             environment,
             settings: RwLock::default(),
             formats: RwLock::new([(STATE_STORE.into(), Arc::new(StateStoreFormat) as _)].into()),
             functions: UserFunctions::default(),
-            catalog: Mutex::default(),
+            temporary: Mutex::default(),
+            catalog: RwLock::default(),
             queries: Registry::default(),
-        })))
+        });
+        Ok(Self { shared, scope: None })
+    }
+
+    /// Gives it the catalog that `open` makes of its environment's warehouse. It fails if that lacks its user.
+    #[doc(hidden)]
+    pub fn open_catalog(&self, open: impl FnOnce(Option<&Path>) -> Result<Arc<dyn Catalog>>) -> Result<()> {
+        let catalog = open(self.shared.environment.warehouse.as_deref())?;
+        if self.user() != crate::catalog::ADMIN {
+            catalog.groups(self.user())?;
+        }
+        *self.shared.catalog.write() = Some(catalog);
+        Ok(())
     }
 
     /// Starts describing a table to read once.
@@ -100,74 +124,69 @@ impl Session {
         self.read().from_table(Arc::new(RowsTable::new(&schema, &batches)?))
     }
 
-    /// Gives a table a name in this session, in place of any table or view of that name.
+    /// Gives a table a name in this session, in place of any temporary view of that name.
     pub fn register_table(&self, name: &str, table: Arc<dyn Table>) -> Result<()> {
-        self.0.catalog.lock().insert(name, Entry::Table(table));
+        self.register(name, Entry::Table(table));
         Ok(())
     }
 
     /// Makes a format available under a name, in place of any other of that name.
     pub fn register_format(&self, name: &str, format: Arc<dyn Format>) {
-        self.0.formats.write().insert(name.to_lowercase(), format);
+        self.shared.formats.write().insert(name.to_lowercase(), format);
     }
 
     /// Changes a setting, for DataFrames made and queries started afterwards. An unknown name is an error.
     pub fn set(&self, name: &str, value: impl ToString) -> Result<()> {
         let value = value.to_string();
-        if self.0.storage.set(name, &value)? { Ok(()) } else { self.0.settings.write().set(name, &value) }
+        if self.shared.storage.set(name, &value)? {
+            Ok(())
+        } else {
+            self.shared.settings.write().set(name, &value)
+        }
     }
 
     /// The queries that are running.
     pub fn active_queries(&self) -> Vec<StreamingQuery> {
-        self.0.queries.active()
+        self.shared.queries.active()
     }
 
     /// Tells `listener` of every query's events from now on.
     pub fn add_listener(&self, listener: impl Listener + 'static) -> ListenerId {
-        self.0.queries.add_listener(Arc::new(listener))
+        self.shared.queries.add_listener(Arc::new(listener))
     }
 
     /// Stops telling a listener of events.
     pub fn remove_listener(&self, id: ListenerId) {
-        self.0.queries.remove_listener(id);
+        self.shared.queries.remove_listener(id);
     }
 
     /// Resolves a path, a mounted path, or the URL of a file or of a place in a bucket. It need not exist.
     pub fn locate(&self, path: &str) -> Result<Location> {
-        Ok(self.0.storage.locate(path)?)
-    }
-
-    /// The session's time zone, which is UTC unless `spark.sql.session.timeZone` is set.
-    pub fn time_zone(&self) -> TimeZone {
-        self.0.settings.read().time_zone.clone()
+        Ok(self.shared.storage.locate(path)?)
     }
 
     pub(crate) fn storage(&self) -> &Storage {
-        &self.0.storage
+        &self.shared.storage
     }
 
     pub(crate) fn environment(&self) -> &Environment {
-        &self.0.environment
+        &self.shared.environment
     }
 
     pub(crate) fn settings(&self) -> Settings {
-        self.0.settings.read().clone()
+        self.shared.settings.read().clone()
     }
 
     pub(crate) fn workers(&self) -> Workers {
-        Workers { threads: self.0.settings.read().threads }
-    }
-
-    pub(crate) fn dialect(&self) -> Dialect {
-        Dialect::new(self.time_zone()).with_functions(self.0.functions.clone())
+        Workers { threads: self.shared.settings.read().threads }
     }
 
     pub(crate) fn queries(&self) -> &Registry {
-        &self.0.queries
+        &self.shared.queries
     }
 
     pub(crate) fn format(&self, name: &str) -> Result<Arc<dyn Format>> {
-        let formats = self.0.formats.read();
+        let formats = self.shared.formats.read();
         formats.get(&name.to_lowercase()).cloned().ok_or_else(|| {
             let remedy = match tailrace_sql::nearest(name, formats.keys().map(String::as_str)) {
                 Some(nearest) => format!("did you mean '{nearest}'?"),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tailrace_sql::datetime::TimeZone;
 
+use crate::catalog::{DEFAULT_CATALOG, DEFAULT_SCHEMA, Setting};
 use crate::connector::Options;
 use crate::{Error, Result};
 
@@ -35,6 +36,8 @@ const NO_EFFECT: &[&str] = &[
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) time_zone: TimeZone,
+    /// The schema in use, and the name of the time zone.
+    pub(crate) setting: Setting,
     pub(crate) threads: usize,
     pub(crate) state_memory_bytes: usize,
     pub(crate) snapshot_interval: u64,
@@ -59,6 +62,11 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             time_zone: TimeZone::default(),
+            setting: Setting {
+                catalog: DEFAULT_CATALOG.into(),
+                schema: DEFAULT_SCHEMA.into(),
+                time_zone: "UTC".into(),
+            },
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             state_memory_bytes: 1 << 30,
             snapshot_interval: 100,
@@ -80,10 +88,14 @@ impl Settings {
         }
         let options = Options::from_iter([(name, value)]);
         let mut given = options.reader("the session");
-        update(
-            &mut self.time_zone,
-            given.text("spark.sql.session.timeZone").map(TimeZone::parse).transpose()?,
-        );
+        if let Some(zone) = given.text("spark.sql.session.timeZone") {
+            (self.time_zone, self.setting.time_zone) = (TimeZone::parse(zone)?, zone.into());
+        }
+        if given.text("spark.sql.warehouse.dir").is_some() {
+            return Err(Error::invalid(
+                "the warehouse is fixed when a session starts; use --warehouse, or Environment::with_warehouse",
+            ));
+        }
         let threads = |text: &str| text.trim().parse().ok().filter(|count| (1..=MAX_THREADS).contains(count));
         let threads = given.parsed("tailrace.threads", "a whole number from 1 to 1024", threads)?;
         update(&mut self.threads, threads.map(|count| count as usize));

@@ -4,12 +4,13 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringArray};
-use arrow::datatypes::Schema;
+use tailrace_sql::catalog::{Command, Structure};
 use tailrace_sql::edit::{Moment, TableName};
 use tailrace_sql::{Query, Relation, Statement, TableCall, Tables};
 
-use super::{Definition, Entry, Session};
-use crate::connector::Options;
+use super::Session;
+use crate::catalog::{Definition, Right};
+use crate::connector::{Options, Report};
 use crate::statestore::STATE_STORE;
 use crate::{DataFrame, Error, ErrorKind, Result};
 
@@ -23,58 +24,34 @@ impl Session {
                 let row = RecordBatch::try_from_iter([("plan", Arc::new(plan) as _)])?;
                 return self.create_data_frame(row.schema(), vec![row]);
             }
-            Statement::CreateTable {
-                name,
-                if_not_exists,
-                or_replace,
-                schema,
-                format,
-                options,
-                partition_by,
-                location,
-            } => {
-                let mut options = Options::from_iter(options);
-                location.into_iter().for_each(|location| options.set("path", location));
-                if format.is_none() && !options.contains("path") {
-                    return Err(Error::unsupported(format!(
-                        "table `{name}` has no place for its data; add USING and LOCATION"
-                    )));
+            Statement::Describe(query) => {
+                return Report::of_columns(&Structure::of(&self.resolve(&query)?.schema()).columns)
+                    .into_frame(self);
+            }
+            Statement::Catalog(command) => match self.run_if_temporary(command)? {
+                Some(Command::CreateTable(table)) => {
+                    let rows = table.query.as_ref().map(|query| self.resolve(query)).transpose()?;
+                    let rows = rows.map(|rows| DataFrame::new(self.clone(), rows));
+                    self.ask(|catalog, caller| catalog.create_table(caller, *table, rows))?;
                 }
-                let format = format.unwrap_or_else(|| "delta".to_owned());
-                self.format(&format)?;
-                let definition = Definition { format, schema: schema.map(Arc::new), options, partition_by };
-                self.create(&name, Entry::Defined(definition), if_not_exists, or_replace)?;
-            }
-            Statement::CreateView { name, or_replace, if_not_exists, query } => {
-                self.create(&name, Entry::View(self.resolve(&query)?), if_not_exists, or_replace)?;
-            }
-            Statement::Drop { name, if_exists } => {
-                let mut catalog = self.0.catalog.lock();
-                if !if_exists {
-                    catalog.get(&name)?;
-                }
-                catalog.remove(&name);
-            }
+                Some(command) => return self.ask(|catalog, caller| catalog.run(caller, command)),
+                None => {}
+            },
             Statement::Insert { table, insert } => self.insert(&table, &insert)?,
             Statement::Edit { table, edit } => return self.edit(&table, &edit),
-            Statement::Set { key, value } => self.set(&key, value)?,
+            Statement::Set { key, value } => {
+                // Others, such as the mounts, can lead a table's path elsewhere.
+                if !key.to_lowercase().starts_with("spark.sql.") {
+                    self.require(Right::WriteFiles)
+                        .map_err(|error| error.context(format_args!("cannot set '{key}'")))?;
+                }
+                self.set(&key, value)?;
+            }
         }
-        self.create_data_frame(Arc::new(Schema::empty()), Vec::new())
+        Report::default().into_frame(self)
     }
 
-    fn create(&self, name: &str, entry: Entry, if_not_exists: bool, or_replace: bool) -> Result<()> {
-        let mut catalog = self.0.catalog.lock();
-        if or_replace || !catalog.contains(name) {
-            catalog.insert(name, entry);
-        } else if !if_not_exists {
-            let message =
-                format!("`{name}` already exists; drop it first, or add IF NOT EXISTS or OR REPLACE");
-            return Err(Error::new(ErrorKind::AlreadyExists, message));
-        }
-        Ok(())
-    }
-
-    fn resolve(&self, query: &Query) -> Result<Relation> {
+    pub(super) fn resolve(&self, query: &Query) -> Result<Relation> {
         self.resolve_with(|tables| query.resolve(tables, &self.dialect()))
     }
 
@@ -97,14 +74,6 @@ struct SessionTables<'a> {
 }
 
 impl SessionTables<'_> {
-    fn read_with(&self, table: &TableName, options: &Options, streaming: bool) -> Result<Relation> {
-        let mut definition = self.session.definition_of(table)?;
-        // The columns may have been others then.
-        definition.schema = None;
-        definition.options.extend(options);
-        self.session.read_defined(&definition.format, &definition, streaming)
-    }
-
     fn hand_over(&self, relation: Result<Relation>) -> tailrace_sql::Result<Relation> {
         relation.map_err(|error| {
             self.failure.replace(Some(error.kind()));
@@ -114,27 +83,25 @@ impl SessionTables<'_> {
 }
 
 impl Tables for SessionTables<'_> {
-    fn table(&self, name: &str, streaming: bool) -> tailrace_sql::Result<Relation> {
-        self.hand_over(self.session.read_named(name, &Options::default(), streaming))
-    }
-
-    fn path(&self, format: &str, path: &str, streaming: bool) -> tailrace_sql::Result<Relation> {
-        self.hand_over(self.session.read_defined(format, &Definition::at(format, path), streaming))
+    fn table(&self, table: &TableName, streaming: bool) -> tailrace_sql::Result<Relation> {
+        self.hand_over(self.session.read_named(table, &Options::default(), streaming))
     }
 
     fn past(&self, table: &TableName, moment: &Moment) -> tailrace_sql::Result<Relation> {
-        self.hand_over(self.session.as_of(moment).and_then(|options| self.read_with(table, &options, false)))
+        self.hand_over(
+            self.session.as_of(moment).and_then(|options| self.session.read_named(table, &options, false)),
+        )
     }
 
     fn function(&self, call: &TableCall) -> tailrace_sql::Result<Relation> {
         if call.name == "table_changes" {
             return self.hand_over(
                 change_feed(call)
-                    .and_then(|(table, options)| self.read_with(&table, &options, call.streaming)),
+                    .and_then(|(table, options)| self.session.read_named(&table, &options, call.streaming)),
             );
         }
         let definition = definition_of(call);
-        self.hand_over(definition.and_then(|it| self.session.read_defined(&call.name, &it, call.streaming)))
+        self.hand_over(definition.and_then(|it| self.session.read_path(&call.name, &it, call.streaming)))
     }
 }
 

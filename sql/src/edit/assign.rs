@@ -4,6 +4,7 @@ use arrow::datatypes::{DataType, FieldRef, Fields};
 use datafusion::common::ScalarValue;
 
 use crate::cast::CastMode;
+use crate::catalog::Structure;
 use crate::column::{Column, Kind};
 use crate::functions::expr;
 use crate::relation::{Relation, Select};
@@ -13,10 +14,9 @@ use crate::{Error, Result, nearest};
 
 /// The columns of a table that is written.
 pub struct Destination {
-    /// All of them.
-    pub columns: Fields,
+    pub(super) columns: Fields,
     /// The names of those that are generated, and their expressions.
-    pub generated: Vec<(String, String)>,
+    pub(super) generated: Vec<(String, String)>,
 }
 
 /// For each column of a destination, its value if one was given.
@@ -27,6 +27,13 @@ pub(super) fn column_called(parts: &[&str]) -> Column {
 }
 
 impl Destination {
+    /// That of a table with these `columns`, whose structure says which are generated.
+    pub fn new(columns: Fields, structure: &Structure) -> Self {
+        let generated =
+            structure.columns.iter().filter_map(|it| Some((it.name.clone(), it.generated.clone()?)));
+        Self { columns, generated: generated.collect() }
+    }
+
     pub(super) fn expression_of(&self, column: &FieldRef) -> Option<&str> {
         self.generated.iter().find(|(name, _)| name == column.name()).map(|(_, sql)| sql.as_str())
     }

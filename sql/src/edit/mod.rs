@@ -4,12 +4,16 @@ mod assign;
 mod insert;
 mod rows;
 
+use std::collections::BTreeMap;
+use std::fmt;
+
 pub use assign::Destination;
 pub use insert::Insert;
 pub(crate) use insert::Matching;
 pub(crate) use rows::{Action, Assignments, Clause, Join, Rows};
-pub use rows::{Effect, RowEdit};
+pub use rows::{Effect, RowEdit, Target};
 
+use crate::catalog::{ColumnDefinition, Name, OnExisting, Structure};
 use crate::column::Column;
 use crate::functions::{call, lit};
 use crate::relation::Relation;
@@ -19,11 +23,16 @@ use crate::{Dialect, Result};
 /// The first parts of a two-part name that make it a path.
 const FORMATS: &[&str] = &["avro", "binaryfile", "csv", "delta", "json", "orc", "parquet", "text", "xml"];
 
+/// Whether `name.x` is the path `x`, and not a table in a schema.
+pub fn is_path_format(name: &str) -> bool {
+    FORMATS.contains(&name.to_lowercase().as_str())
+}
+
 /// How a statement names a table.
 #[derive(Debug, Clone)]
 pub enum TableName {
-    /// A name, its parts joined by dots.
-    Named(String),
+    /// A name of the catalog or of the session.
+    Named(Name),
     /// ``format.`path` ``.
     Path {
         /// In lower case.
@@ -36,10 +45,10 @@ pub enum TableName {
 impl TableName {
     pub(crate) fn of(parts: &[String]) -> Self {
         match parts {
-            [format, path] if FORMATS.contains(&format.to_lowercase().as_str()) => {
+            [format, path] if is_path_format(format) => {
                 Self::Path { format: format.to_lowercase(), path: path.clone() }
             }
-            _ => Self::Named(parts.join(".")),
+            _ => Self::Named(Name::new(parts)),
         }
     }
 
@@ -49,9 +58,22 @@ impl TableName {
     }
 }
 
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named(name) => name.fmt(f),
+            Self::Path { path, .. } => f.write_str(path),
+        }
+    }
+}
+
 /// What a statement asks of a table that keeps a log of its versions.
 #[derive(Debug, Clone)]
 pub enum Edit {
+    /// `CREATE TABLE`. To keep a table that is there, it must have what the structure declares.
+    Create(Structure, OnExisting),
+    /// `DESCRIBE DETAIL`.
+    Detail,
     /// `UPDATE`, `DELETE` or `MERGE`.
     Rows(RowEdit),
     /// `TRUNCATE TABLE`.
@@ -63,7 +85,10 @@ pub enum Edit {
     /// `RESTORE TABLE`.
     Restore(Moment),
     /// `OPTIMIZE`.
-    Optimize,
+    Optimize {
+        /// The columns after `ZORDER BY`.
+        order_by: Vec<String>,
+    },
     /// `VACUUM`.
     Vacuum {
         /// What follows `RETAIN`.
@@ -77,7 +102,7 @@ pub enum Edit {
 #[derive(Debug, Clone)]
 pub enum Alteration {
     /// `SET TBLPROPERTIES`.
-    SetProperties(Vec<(String, String)>),
+    SetProperties(BTreeMap<String, String>),
     /// `UNSET TBLPROPERTIES`.
     UnsetProperties {
         /// Their names.
@@ -92,6 +117,24 @@ pub enum Alteration {
         /// Its condition.
         sql: String,
     },
+    /// `ADD COLUMNS`.
+    AddColumns(Vec<ColumnDefinition>),
+    /// `SET NOT NULL` or `DROP NOT NULL`.
+    Require {
+        /// The column's name.
+        column: String,
+        /// Whether it is to be `NOT NULL`.
+        is_required: bool,
+    },
+    /// `ALTER COLUMN ... COMMENT`.
+    Comment {
+        /// The column's name.
+        column: String,
+        /// Its comment from now on.
+        comment: Option<String>,
+    },
+    /// `CLUSTER BY`.
+    ClusterBy(Vec<String>),
     /// `DROP CONSTRAINT`.
     DropConstraint {
         /// The constraint's name.

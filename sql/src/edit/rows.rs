@@ -26,6 +26,16 @@ pub struct RowEdit {
     pub(crate) clauses: Vec<Clause>,
 }
 
+/// The rows of a table that a statement may change.
+pub struct Target {
+    /// The table's columns as the user sees them, and then metadata columns whose names the user cannot know.
+    pub rows: Relation,
+    /// The name of a `BIGINT` that is each row's id.
+    pub id: String,
+    /// For each of the table's columns, the name of the one that has its stored value. A mask makes that another.
+    pub stored: Vec<String>,
+}
+
 /// What becomes of a row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
@@ -94,18 +104,16 @@ impl RowEdit {
 
     /// A row for each change: the table's columns as they are to be, then the id of the row that it replaces or
     /// deletes, and then the number of its [`Effect`] as an `INT`.
-    ///
-    /// `target` has the table's columns, and then a `BIGINT` that is each row's id.
     pub fn changes(
         &self,
         table: &Destination,
-        target: &Relation,
+        Target { rows: target, id, stored }: &Target,
         source: Option<&Relation>,
         tables: &dyn Tables,
         dialect: &Dialect,
     ) -> Result<Relation> {
         let context = &Context::new(dialect, Some(tables));
-        let id = column_called(&[&self.alias, target.schema().field(table.columns.len()).name()]);
+        let id = column_called(&[&self.alias, id]);
         let target = target.adopted(context)?.qualified(Some(&self.alias));
         let joined = match self.join.as_ref().zip(source) {
             Some((join, source)) => Some((join, source.adopted(context)?.qualified(join.alias.as_deref()))),
@@ -122,7 +130,7 @@ impl RowEdit {
             for condition in unmet.chain(condition.clone()) {
                 input = input.filter_in(context, &condition)?;
             }
-            let (effect, values) = self.values(table, action, source)?;
+            let (effect, values) = self.values(table, stored, action, source)?;
             let id = if effect == Effect::Insert { lit(-1_i64) } else { id.clone() };
             // Nothing is generated for a row that goes.
             let plain = Destination { columns: table.columns.clone(), generated: Vec::new() };
@@ -136,6 +144,7 @@ impl RowEdit {
     fn values(
         &self,
         table: &Destination,
+        stored: &[String],
         action: &Action,
         source: Option<&Relation>,
     ) -> Result<(Effect, Values)> {
@@ -150,9 +159,10 @@ impl RowEdit {
             Action::Delete => (Effect::Delete, vec![None; table.columns.len()]),
             Action::Insert(assignments) => (Effect::Insert, given(assignments)?),
             Action::Update(assignments) => {
-                let values = given(assignments)?.into_iter().zip(&table.columns).map(|(value, column)| {
+                let values = given(assignments)?.into_iter().zip(table.columns.iter().zip(stored));
+                let values = values.map(|(value, (column, stored))| {
                     let is_kept = table.expression_of(column).is_none();
-                    value.or_else(|| is_kept.then(|| column_called(&[&self.alias, column.name()])))
+                    value.or_else(|| is_kept.then(|| column_called(&[&self.alias, stored])))
                 });
                 (Effect::Update, values.collect())
             }

@@ -65,7 +65,11 @@ pub(crate) use lists::{element_type, null_if_empty};
 pub(crate) use user::UserFunction;
 pub use user::UserFunctions;
 
+use crate::resolve::OF_SESSION;
 use crate::{Error, Result, nearest};
+
+/// These have no entry, since they are about the query and not its rows.
+pub(crate) const IN_RESOLVER: [&str; 3] = ["grouping", "grouping_id", "monotonically_increasing_id"];
 
 /// Each family, under its title in the documentation.
 pub(crate) const FAMILIES: &[(&str, &[Function])] = &[
@@ -117,6 +121,16 @@ fn all() -> impl Iterator<Item = &'static Function> {
 /// The function of the library with this lower-case name.
 pub(crate) fn built_in(name: &str) -> Option<&'static Function> {
     all().find(|function| function.names().any(|known| known == name))
+}
+
+/// Whether Spark or the resolver has a function of this lower-case name.
+pub(crate) fn is_built_in(name: &str) -> bool {
+    built_in(name).is_some() || OF_SESSION.contains(&name) || spark_functions().any(|known| known == name)
+}
+
+/// The names of the built-in functions that can be called.
+pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+    all().flat_map(Function::names).chain(IN_RESOLVER).chain(OF_SESSION).filter(|name| !name.contains(' '))
 }
 
 /// The entry for a call of this lower-case name.

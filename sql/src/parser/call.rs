@@ -13,7 +13,8 @@ use crate::functions::lit;
 impl Parser<'_> {
     pub(super) fn function_call(&mut self) -> Result<Column> {
         let position = self.peek().position;
-        let name = self.identifier()?.to_lowercase();
+        let name = self.name()?;
+        let name = name.bare().map_or_else(|| name.to_string(), str::to_owned);
         self.expect("(")?;
         let call = match name.as_str() {
             "cast" | "try_cast" => {

@@ -1,9 +1,12 @@
 //! Spark's grammar, by recursive descent over sqlparser's tokens.
 //!
 //! sqlparser's own grammar has no hook for the syntax of streams, and rejects or misreads some of
-//! Spark's literals and operators. This one builds [`Column`]s and [`Query`](crate::Query)s directly.
+//! Spark's literals and operators. This one builds [`Column`]s and [`Query`]s directly.
 
+mod alter;
 mod call;
+mod create;
+mod create_table;
 mod expression;
 mod grouping;
 mod literal;
@@ -11,6 +14,7 @@ mod pipe;
 mod pivot;
 mod query;
 mod rows;
+mod show;
 mod statement;
 mod table;
 mod tokens;
@@ -24,7 +28,7 @@ use tokens::{Token, TokenKind};
 
 use crate::column::{Column, Kind};
 use crate::limits::MAX_NESTING;
-use crate::{Error, Result};
+use crate::{Error, Query, Result};
 
 /// Parses statements separated by semicolons.
 ///
@@ -50,21 +54,43 @@ pub fn ends_with_semicolon(script: &str) -> bool {
     tokens::tokenize(script).is_ok_and(|(tokens, _)| tokens.last().is_some_and(|token| token.is(";")))
 }
 
+/// Parses one query, and nothing else.
+///
+/// # Errors
+/// Bad syntax, with its line and column.
+pub fn parse_query(sql: &str) -> Result<Query> {
+    parse_whole(sql, "the query", Parser::query)
+}
+
 /// Parses one item of a select list.
 pub(crate) fn parse_expression(sql: &str) -> Result<Column> {
-    let mut parser = Parser::new(sql)?;
-    let column = parser.named_expression()?;
-    if parser.at_end() { Ok(column) } else { Err(parser.expected("the end of the expression")) }
+    parse_whole(sql, "the expression", Parser::named_expression)
+}
+
+/// Parses what follows `RETURN` in a function that gives one value.
+pub(crate) fn parse_body(sql: &str) -> Result<Column> {
+    parse_whole(sql, "the function", Parser::function_body)
 }
 
 /// Parses a dotted name, and nothing else, so that a text which should be a name can never be more.
 pub(crate) fn parse_name(text: &str) -> Result<Vec<String>> {
-    let mut parser = Parser::new(text)?;
-    let mut parts = vec![parser.identifier()?];
-    while parser.eat(".") {
-        parts.push(parser.identifier()?);
-    }
-    if parser.at_end() { Ok(parts) } else { Err(parser.expected("the end of the name")) }
+    parse_whole(text, "the name", |parser| {
+        let mut parts = vec![parser.identifier()?];
+        while parser.eat(".") {
+            parts.push(parser.identifier()?);
+        }
+        Ok(parts)
+    })
+}
+
+fn parse_whole<'a, T>(
+    sql: &'a str,
+    what: &str,
+    parse: impl FnOnce(&mut Parser<'a>) -> Result<T>,
+) -> Result<T> {
+    let mut parser = Parser::new(sql)?;
+    let parsed = parse(&mut parser)?;
+    if parser.at_end() { Ok(parsed) } else { Err(parser.expected(&format!("the end of {what}"))) }
 }
 
 /// Parses a column's name as the DataFrame API takes it: only dots, backticks and a final star are special.
@@ -258,7 +284,8 @@ impl<'a> Parser<'a> {
     }
 
     fn sees_call(&self) -> bool {
-        self.peek_at(1).is("(") && !self.sees("IDENTIFIER")
+        let after_name = [1, 3, 5].into_iter().map(|ahead| self.peek_at(ahead)).find(|token| !token.is("."));
+        after_name.is_some_and(|token| token.is("(")) && !self.sees("IDENTIFIER")
     }
 
     /// The text of the tokens from number `first` up to the cursor, without comments.

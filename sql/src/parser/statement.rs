@@ -1,12 +1,11 @@
-//! Statements: queries, and the few that define tables, views and settings.
-
-use arrow::datatypes::Schema;
+//! Statements, by their first words.
 
 use super::Parser;
 use super::tokens::TokenKind;
+use crate::catalog::Command;
 use crate::edit::{Edit, Insert, TableName};
 use crate::query::Query;
-use crate::{Error, Result, nearest, types};
+use crate::{Result, nearest};
 
 /// One parsed statement.
 #[derive(Debug, Clone)]
@@ -15,43 +14,10 @@ pub enum Statement {
     Query(Query),
     /// `EXPLAIN` and a query.
     Explain(Query),
-    /// `CREATE TABLE`, or `CREATE TEMPORARY VIEW ... USING`.
-    CreateTable {
-        /// The table's name, its parts joined by dots.
-        name: String,
-        /// Whether to leave an existing table as it is.
-        if_not_exists: bool,
-        /// Whether to replace an existing table.
-        or_replace: bool,
-        /// The columns, if they were given.
-        schema: Option<Schema>,
-        /// What follows `USING`.
-        format: Option<String>,
-        /// What follows `OPTIONS`, in order.
-        options: Vec<(String, String)>,
-        /// The columns after `PARTITIONED BY`.
-        partition_by: Vec<String>,
-        /// What follows `LOCATION`.
-        location: Option<String>,
-    },
-    /// `CREATE [TEMPORARY] VIEW`.
-    CreateView {
-        /// The view's name, its parts joined by dots.
-        name: String,
-        /// Whether to replace an existing view.
-        or_replace: bool,
-        /// Whether to leave an existing view as it is.
-        if_not_exists: bool,
-        /// The view's definition.
-        query: Query,
-    },
-    /// `DROP TABLE` or `DROP VIEW`.
-    Drop {
-        /// The name, its parts joined by dots.
-        name: String,
-        /// Whether a missing table is acceptable.
-        if_exists: bool,
-    },
+    /// `DESCRIBE` and a query.
+    Describe(Query),
+    /// A statement that makes, shows or guards something that has a name.
+    Catalog(Command),
     /// `INSERT`.
     Insert {
         /// The table that is written.
@@ -78,7 +44,12 @@ pub enum Statement {
 impl Statement {
     /// Whether it does nothing but give rows.
     pub fn is_query(&self) -> bool {
-        matches!(self, Self::Query(_) | Self::Explain(_) | Self::Edit { edit: Edit::History(_), .. })
+        match self {
+            Self::Query(_) | Self::Explain(_) | Self::Describe(_) => true,
+            Self::Edit { edit, .. } => matches!(edit, Edit::History(_) | Edit::Detail),
+            Self::Catalog(command) => command.is_query(),
+            Self::Insert { .. } | Self::Set { .. } => false,
+        }
     }
 }
 
@@ -97,11 +68,12 @@ impl Parser<'_> {
         } else if self.eat("EXPLAIN") {
             self.refuse(&["EXTENDED", "FORMATTED", "CODEGEN", "COST"])?;
             Ok(Statement::Explain(self.query()?))
-        } else if self.eat("CREATE") {
-            self.create()
-        } else if self.eat_any(&["DROP TABLE", "DROP VIEW"]).is_some() {
-            let if_exists = self.eat("IF EXISTS");
-            Ok(Statement::Drop { name: self.dotted_name()?.join("."), if_exists })
+        } else if let Some(command) = self.command()? {
+            Ok(Statement::Catalog(command))
+        } else if self.eat("ALTER") {
+            self.alter()
+        } else if self.eat("COMMENT ON") {
+            self.comment_on()
         } else if self.eat("SET") {
             self.set()
         } else if self.eat("INSERT") {
@@ -114,6 +86,8 @@ impl Parser<'_> {
             self.merge()
         } else if let Some(statement) = self.upkeep()? {
             Ok(statement)
+        } else if self.eat_any(&["DESCRIBE", "DESC"]).is_some() {
+            self.describe()
         } else if self.sees_any(VERBS) {
             let words = format!("{} {}", self.peek().text.to_uppercase(), self.peek_at(1).text);
             Err(self.unsupported(&format!("the statement `{} ...`", words.trim_end())))
@@ -123,6 +97,29 @@ impl Parser<'_> {
                 None => self.expected("a statement such as SELECT or CREATE TABLE"),
             })
         }
+    }
+
+    fn command(&mut self) -> Result<Option<Command>> {
+        let verbs = [
+            "CREATE",
+            "DROP",
+            "USE",
+            "SHOW",
+            "GRANT",
+            "REVOKE",
+            "EXPORT METASTORE TO",
+            "IMPORT METASTORE FROM",
+        ];
+        let command = self.eat_any(&verbs).map(|verb| match verb {
+            "CREATE" => self.create(),
+            "DROP" => self.drop_object(),
+            "USE" => self.use_container(),
+            "SHOW" => self.show(),
+            "GRANT" | "REVOKE" => self.grant(verb == "REVOKE"),
+            "EXPORT METASTORE TO" => self.string().map(Command::Export),
+            _ => self.string().map(Command::Import),
+        });
+        command.transpose()
     }
 
     fn set(&mut self) -> Result<Statement> {
@@ -150,73 +147,6 @@ impl Parser<'_> {
             _ => self.sql.get(start.offset..end).unwrap_or_default().to_owned(),
         };
         Ok(Statement::Set { key, value })
-    }
-
-    fn create(&mut self) -> Result<Statement> {
-        let or_replace = self.eat("OR REPLACE");
-        self.eat_any(&["TEMPORARY", "TEMP", "EXTERNAL"]);
-        let Some(object) = self.eat_any(&["TABLE", "VIEW"]) else {
-            return Err(self.unsupported(&format!("the statement `CREATE {} ...`", self.peek().text)));
-        };
-        if or_replace && self.sees("IF NOT EXISTS") {
-            return Err(self.expected("only one of OR REPLACE and IF NOT EXISTS"));
-        }
-        let if_not_exists = self.eat("IF NOT EXISTS");
-        let name = self.dotted_name()?.join(".");
-        if object == "VIEW" && self.eat("AS") {
-            return Ok(Statement::CreateView { name, or_replace, if_not_exists, query: self.query()? });
-        }
-        if object == "VIEW" && self.sees("(") && (self.peek_at(2).is(",") || self.peek_at(2).is(")")) {
-            return Err(self.unsupported("a list of column names after a view's name"));
-        }
-        let schema = if self.sees("(") { Some(self.schema()?) } else { None };
-        if object == "VIEW" && !self.sees("USING") {
-            return Err(self.expected("AS and a query"));
-        }
-        let format = if self.eat("USING") { Some(self.dotted_name()?.join(".")) } else { None };
-        let (mut options, mut partition_by, mut location) = (Vec::new(), Vec::new(), None);
-        loop {
-            if options.is_empty() && self.eat("OPTIONS") {
-                options = self.bracketed(|parser| parser.list(Self::option))?;
-            } else if partition_by.is_empty() && self.eat("PARTITIONED BY") {
-                partition_by = self.identifiers()?;
-            } else if location.is_none() && self.eat("LOCATION") {
-                location = Some(self.string()?);
-            } else if self.eat("COMMENT") {
-                self.string()?;
-            } else if self.sees_any(&["AS", "SELECT"]) {
-                return Err(self.unsupported("CREATE TABLE ... AS SELECT"));
-            } else {
-                self.refuse(&[
-                    "TBLPROPERTIES",
-                    "CLUSTERED BY",
-                    "CLUSTER BY",
-                    "STORED AS",
-                    "ROW FORMAT",
-                    "LIKE",
-                ])?;
-                break;
-            }
-        }
-        Ok(Statement::CreateTable {
-            name,
-            if_not_exists,
-            or_replace,
-            schema,
-            format,
-            options,
-            partition_by,
-            location,
-        })
-    }
-
-    fn schema(&mut self) -> Result<Schema> {
-        let (first, position) = (self.next, self.peek().position);
-        self.skip_group('(', ')')?;
-        let text = self.text_since(first);
-        let columns =
-            text.get(1..text.len() - 1).ok_or_else(|| Error::parse("expected a list of columns"))?;
-        types::parse_schema(columns.trim()).map_err(|error| position.locate(error))
     }
 
     pub(super) fn option_name(&mut self) -> Result<String> {

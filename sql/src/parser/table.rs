@@ -170,7 +170,7 @@ impl Parser<'_> {
             };
         }
         let name = self.peek().text.to_lowercase();
-        if name.starts_with("read_") || name == "table_changes" {
+        if (name.starts_with("read_") || name == "table_changes") && self.peek_at(1).is("(") {
             self.advance();
             let arguments = self.bracketed(|parser| {
                 if parser.sees(")") { Ok(Vec::new()) } else { parser.list(Self::table_argument) }

@@ -1,10 +1,10 @@
-//! Statements that look after a table: its rules, its versions and its files.
+//! Statements that look after a table: its versions and its files.
 
 use std::str::FromStr;
 
 use super::{Parser, Statement};
 use crate::Result;
-use crate::edit::{Alteration, Edit, Moment, TableName};
+use crate::edit::{Edit, Moment, TableName};
 
 type Rest<'a> = fn(&mut Parser<'a>) -> Result<Edit>;
 
@@ -12,11 +12,11 @@ impl<'a> Parser<'a> {
     /// Each has some words, a table, and then the rest.
     pub(super) fn upkeep(&mut self) -> Result<Option<Statement>> {
         let statements: [(&[&str], Rest<'a>); 6] = [
-            (&["ALTER TABLE"], |parser| parser.alteration().map(Edit::Alter)),
+            (&["DESCRIBE DETAIL", "DESC DETAIL"], |_| Ok(Edit::Detail)),
             (&["DESCRIBE HISTORY", "DESC HISTORY"], |parser| {
                 parser.eat("LIMIT").then(|| parser.plain_number()).transpose().map(Edit::History)
             }),
-            (&["OPTIMIZE"], |parser| parser.refuse(&["WHERE", "ZORDER", "FULL"]).map(|()| Edit::Optimize)),
+            (&["OPTIMIZE"], Self::optimize),
             (&["RESTORE TABLE", "RESTORE"], Self::restore),
             (&["TRUNCATE TABLE"], |parser| parser.refuse(&["PARTITION"]).map(|()| Edit::Truncate)),
             (&["VACUUM"], Self::vacuum),
@@ -57,26 +57,14 @@ impl<'a> Parser<'a> {
         Ok(Edit::Vacuum { hours, is_dry_run: self.eat("DRY RUN") })
     }
 
-    fn alteration(&mut self) -> Result<Alteration> {
-        if self.eat("SET TBLPROPERTIES") {
-            self.bracketed(|parser| parser.list(Self::option)).map(Alteration::SetProperties)
-        } else if self.eat("UNSET TBLPROPERTIES") {
-            let if_exists = self.eat("IF EXISTS");
-            Ok(Alteration::UnsetProperties {
-                keys: self.bracketed(|parser| parser.list(Self::option_name))?,
-                if_exists,
-            })
-        } else if self.eat("ADD CONSTRAINT") {
-            let name = self.identifier()?;
-            self.refuse(&["PRIMARY KEY", "FOREIGN KEY", "UNIQUE"])?;
-            self.expect("CHECK")?;
-            Ok(Alteration::AddCheck { name, sql: self.bracketed(Self::expression_and_text)?.1 })
-        } else if self.eat("DROP CONSTRAINT") {
-            let if_exists = self.eat("IF EXISTS");
-            Ok(Alteration::DropConstraint { name: self.identifier()?, if_exists })
-        } else {
-            Err(self.unsupported("ALTER TABLE, other than of properties and constraints,"))
-        }
+    fn optimize(&mut self) -> Result<Edit> {
+        self.refuse(&["WHERE", "FULL"])?;
+        let order_by = match self.eat("ZORDER BY") {
+            true if self.sees("(") => self.identifiers()?,
+            true => self.list(Self::identifier)?,
+            false => Vec::new(),
+        };
+        Ok(Edit::Optimize { order_by })
     }
 
     /// A number with no sign.

@@ -13,18 +13,15 @@ use crate::edit::{Moment, TableName};
 use crate::interval::Interval;
 use crate::parser::Position;
 use crate::relation::{JoinOn, JoinType, Relation, Select, SetOperator};
-use crate::resolve::{Clause, Context, Resolver, Typed};
+use crate::resolve::{Clause, Context, Resolver, Routine, Typed};
 use crate::{Dialect, Error, Result};
 
 /// Where a query finds the tables that it names.
 pub trait Tables {
-    /// `FROM name`, or `FROM STREAM name`. The parts of the name are joined by dots.
-    fn table(&self, name: &str, streaming: bool) -> Result<Relation>;
+    /// `FROM name`, or `FROM STREAM name`.
+    fn table(&self, table: &TableName, streaming: bool) -> Result<Relation>;
 
-    /// ``FROM format.`path` ``, with or without `STREAM`.
-    fn path(&self, format: &str, path: &str, streaming: bool) -> Result<Relation>;
-
-    /// Either of those, with `VERSION AS OF` or `TIMESTAMP AS OF`.
+    /// The same with `VERSION AS OF` or `TIMESTAMP AS OF`.
     fn past(&self, table: &TableName, moment: &Moment) -> Result<Relation>;
 
     /// `FROM read_something(...)`, with or without `STREAM`.
@@ -104,7 +101,7 @@ pub(crate) enum Source {
     Query(Query),
     Joined(JoinedTables),
     Values(Vec<Vec<Column>>),
-    /// `range(...)` or a generator.
+    /// `range(...)`, a generator or a SQL function.
     Function(Column),
     /// A function whose name starts with `read_`, and its arguments with their names.
     Reader {
@@ -128,6 +125,19 @@ impl Query {
 
     pub(crate) fn expression_depth(&self) -> usize {
         self.0.expression_depth
+    }
+
+    /// Its one expression, if it is no more than `SELECT` and that.
+    pub(crate) fn only_value(&self) -> Option<Column> {
+        let QueryParts { views, body: Body::Select { from, filter: None, select }, steps, .. } = &*self.0
+        else {
+            return None;
+        };
+        let Select { items, grouping: None, having: None, qualify: None, .. } = &**select else {
+            return None;
+        };
+        let is_bare = views.is_empty() && from.is_empty() && steps.is_empty() && items.len() == 1;
+        is_bare.then(|| items[0].clone())
     }
 
     /// Looks up the query's tables, columns and functions, and checks its types.
@@ -270,7 +280,10 @@ impl Source {
             Self::Values(rows) => Relation::values(context, rows),
             Self::Function(call) => match call.kind() {
                 Kind::Call { name, .. } if name == "range" => Relation::range(context, call.children()),
-                _ => Relation::one_row(context)?.lateral_view(context, call, false, &Alias::default()),
+                _ => match Routine::called(context, call)? {
+                    Some(routine) => routine.rows(context, call.children()),
+                    None => Relation::one_row(context)?.lateral_view(context, call, false, &Alias::default()),
+                },
             },
             Self::Reader { name, arguments, streaming } => {
                 let call = TableCall::new(context, name, arguments, *streaming)?;
@@ -297,11 +310,7 @@ impl Source {
             }
             return Ok(view.clone());
         }
-        let tables = Self::tables(context)?;
-        match TableName::of(name) {
-            TableName::Path { format, path } => tables.path(&format, &path, streaming),
-            TableName::Named(name) => tables.table(&name, streaming),
-        }
+        Self::tables(context)?.table(&TableName::of(name), streaming)
     }
 }
 

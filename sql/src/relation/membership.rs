@@ -59,7 +59,8 @@ fn has_match(test: &InSubquery, input: &DFSchema, null_matches: bool) -> Result<
             of(&sought).eq(of(&listed))
         })),
     };
-    let terms = equalities.into_iter().map(|equal| if null_matches { equal.is_not_false() } else { equal });
+    let mut terms =
+        equalities.into_iter().map(|equal| if null_matches { equal.is_not_false() } else { equal });
     let matches = terms.try_fold(list.clone(), keep)?;
     let subquery = Subquery {
         outer_ref_columns: matches.all_out_ref_exprs(),

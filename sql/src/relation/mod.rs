@@ -31,6 +31,7 @@ pub(crate) use pivot::{Pivot, Unpivot};
 pub(crate) use select::{Grouping, Select};
 pub(crate) use set::SetOperator;
 
+use crate::catalog::ColumnDefinition;
 use crate::column::{Column, Kind};
 use crate::functions::col;
 use crate::interval::Interval;
@@ -152,6 +153,35 @@ impl Relation {
         Ok(self.qualified(Some(name)))
     }
 
+    /// The same rows, on which further operations are resolved in `dialect`.
+    #[must_use]
+    pub fn under(&self, dialect: Dialect) -> Self {
+        Self(Arc::new(Parts { dialect, ..Parts::clone(&self.0) }))
+    }
+
+    /// The columns at these indices.
+    pub fn select_at(&self, indices: &[usize]) -> Result<Self> {
+        self.select(indices.iter().copied().map(column_at).collect())
+    }
+
+    /// The rows of a view's query as the view's `columns`, each of which was made from the one of its name in `sources`.
+    ///
+    /// So a view of `SELECT *` keeps its columns, whatever its tables gain.
+    pub fn as_view(&self, sources: &[String], columns: &[ColumnDefinition]) -> Result<Self> {
+        let is_unchanged = self.columns().map(|(name, _)| name).eq(sources);
+        let mut items = Vec::new();
+        for (index, (source, column)) in sources.iter().zip(columns).enumerate() {
+            let value =
+                if is_unchanged { column_at(index) } else { Column::leaf(Kind::Name(vec![source.clone()])) };
+            items.push(value.alias(&column.name));
+        }
+        let named = self.select(items)?;
+        named.map_columns(&named.context(), |index, value| match columns.get(index) {
+            Some(column) => value.cast(column.field()?.data_type(), self.0.dialect.zone()),
+            None => Ok(value),
+        })
+    }
+
     /// Declares `column` the event time, and that rows arrive at most `delay` late, such as `"10 minutes"`.
     pub fn with_watermark(&self, column: &str, delay: &str) -> Result<Self> {
         self.watermarked(&self.context(), &col(column), Interval::parse(delay)?)
@@ -173,7 +203,7 @@ impl Relation {
     }
 
     /// The same columns from another plan.
-    fn with_plan(&self, context: &Context, plan: LogicalPlan) -> Result<Self> {
+    pub(crate) fn with_plan(&self, context: &Context, plan: LogicalPlan) -> Result<Self> {
         Self::new(context, plan, self.0.attributes.clone(), self.0.streaming)
     }
 

@@ -56,7 +56,10 @@ impl<'a> Parts<'a> {
 
 impl<'a> Resolver<'a> {
     pub(super) fn call(&mut self, column: &Column) -> Result<Resolved> {
-        let parts = Parts::of(column, self.context.dialect)?;
+        let parts = match Parts::of(column, self.context.dialect) {
+            Ok(parts) => parts,
+            Err(unknown) => return self.inline(column, unknown),
+        };
         if parts.over.is_some() {
             return self.analytic(&parts);
         }

@@ -18,6 +18,7 @@ mod label;
 mod names;
 mod over;
 mod relative_times;
+mod routines;
 mod subqueries;
 mod time_windows;
 mod typed;
@@ -32,6 +33,8 @@ pub(crate) use grouping::GroupingSets;
 pub(crate) use intervals::{IntervalFields, IntervalUnit};
 pub(crate) use label::{Label, Resolved, spell_order};
 pub(crate) use names::{Attribute, extents, find_column, same_name, unknown_name};
+pub(crate) use routines::OF_SESSION;
+pub use routines::Routine;
 pub(crate) use subqueries::{check_placement, row_fields};
 pub(crate) use typed::Typed;
 
@@ -162,6 +165,9 @@ impl<'a> Resolver<'a> {
                 let place =
                     self.resolve(&crate::functions::expr("count(1) OVER (ROWS UNBOUNDED PRECEDING) - 1"))?;
                 Ok(Resolved::new(place.value, Label::new(format!("{name}()"))))
+            }
+            (Kind::Call { name, .. }, arguments) if OF_SESSION.contains(&name.as_str()) => {
+                self.of_session(name, arguments)
             }
             (Kind::Call { .. } | Kind::WithinGroup | Kind::Filter | Kind::Over { .. }, _) => {
                 self.call(column)

@@ -15,6 +15,9 @@ use crate::plan::spark_name;
 use crate::types::quote_name;
 use crate::{Column, Error, Result, nearest};
 
+/// The functions that need no brackets.
+const BARE_CALLS: [&str; 5] = ["current_date", "current_timestamp", "current_user", "session_user", "user"];
+
 /// A column as the user sees it, and the field of the plan that holds it.
 #[derive(Debug, Clone)]
 pub(crate) struct Attribute {
@@ -102,8 +105,10 @@ pub(crate) fn find_column<'a>(attributes: &'a [Attribute], name: &str) -> Result
 
 /// The column that a dotted name starts with, and how many of its parts that takes.
 fn lookup<'a>(attributes: &'a [Attribute], parts: &[String]) -> Result<Option<(&'a Attribute, usize)>> {
-    for (used, hidden) in [(2, false), (2, true), (1, false), (1, true)] {
+    // A table's schema and catalog may come first. They decide nothing, since a qualifier has one part.
+    for (used, hidden) in [(2, false), (2, true), (1, false), (1, true), (3, false), (4, false)] {
         let Some((name, table)) = parts.get(..used).and_then(<[String]>::split_last) else { continue };
+        let table = table.last();
         let matches: Vec<&Attribute> = (attributes.iter())
             .filter(|it| {
                 let is_reached = it.hidden == hidden && (!hidden || used == 2 || it.is_metadata);
@@ -131,7 +136,7 @@ impl Resolver<'_> {
     pub(super) fn name(&mut self, parts: &[String]) -> Result<Resolved> {
         let Some((root, used)) = self.root(parts)? else {
             if let [name] = parts
-                && ["current_date", "current_timestamp"].iter().any(|bare| same_name(bare, name))
+                && BARE_CALLS.iter().any(|bare| same_name(bare, name))
             {
                 return self.resolve(&call(name, Vec::<Column>::new()));
             }

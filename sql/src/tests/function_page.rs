@@ -4,14 +4,12 @@ use std::fs;
 
 use itertools::Itertools;
 
-use crate::library::{FAMILIES, built_in, spark_functions};
+use crate::library::{FAMILIES, IN_RESOLVER, built_in_names, spark_functions};
+use crate::resolve::OF_SESSION;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/functions.md");
 /// Spark lists these as functions, though they are only written as [syntax](crate::parse).
 const SYNTAX: [&str; 9] = ["and", "between", "case", "cast", "div", "in", "not", "or", "when"];
-
-/// These have no entry, since they are about the query and not its rows.
-const IN_RESOLVER: [&str; 3] = ["grouping", "grouping_id", "monotonically_increasing_id"];
 
 fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
     names.map(|name| format!("`{name}`")).join(" ")
@@ -20,13 +18,15 @@ fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
 fn page() -> String {
     let is_function =
         |name: &&str| !name.contains(|it: char| it != '_' && !it.is_alphanumeric()) && !SYNTAX.contains(name);
-    let (present, missing): (Vec<_>, Vec<_>) = spark_functions()
-        .filter(is_function)
-        .partition(|name| built_in(name).is_some() || IN_RESOLVER.contains(name));
+    let (present, missing): (Vec<_>, Vec<_>) =
+        spark_functions().filter(is_function).partition(|name| built_in_names().contains(name));
     let rows = FAMILIES.iter().map(|(title, functions)| {
         format!("| {title} | {} |", listed(functions.iter().flat_map(|it| it.names()).filter(is_function)))
     });
-    let rows = rows.chain([format!("| About the query | {} |", listed(IN_RESOLVER.into_iter()))]);
+    let rows = rows.chain([
+        format!("| About the query | {} |", listed(IN_RESOLVER.into_iter())),
+        format!("| About the session | {} |", listed(OF_SESSION.into_iter())),
+    ]);
     format!(
         "# Functions\n\n\
          Tailrace has {} of the {} functions of Spark 4.3, with Spark's arguments and results. [SQL](sql.md#functions) has\n\

@@ -34,7 +34,13 @@ const BINDINGS: Bindings = Bindings { now_micros: 1_700_000_000_000_000, seed: 7
 struct Catalog(Dialect);
 
 impl Tables for Catalog {
-    fn table(&self, name: &str, streaming: bool) -> Result<Relation> {
+    fn table(&self, table: &TableName, streaming: bool) -> Result<Relation> {
+        let name = match table {
+            TableName::Named(name) => name.last(),
+            TableName::Path { format, path } => {
+                return Err(Error::analysis(format!("asked for {format} at {path}, streaming: {streaming}")));
+            }
+        };
         let columns = match name {
             "events" => "ts TIMESTAMP, k STRING, v BIGINT, x DOUBLE, price DECIMAL(10, 2), ok BOOLEAN",
             "dim" => "k STRING, v BIGINT",
@@ -42,10 +48,6 @@ impl Tables for Catalog {
         };
         let table = MemTable::try_new(Arc::new(types::parse_schema(columns)?), vec![Vec::new()])?;
         Relation::scan(name, Arc::new(table), streaming, &self.0)
-    }
-
-    fn path(&self, format: &str, path: &str, streaming: bool) -> Result<Relation> {
-        Err(Error::analysis(format!("asked for {format} at {path}, streaming: {streaming}")))
     }
 
     fn past(&self, table: &TableName, _: &Moment) -> Result<Relation> {

@@ -1,33 +1,44 @@
 //! Statements other than queries, the session's time zone, and the page that lists the functions.
 
 use super::{resolve, values};
+use crate::catalog::{Command, OnExisting};
 use crate::{Statement, parse, types};
 
 #[test]
 fn create_table_keeps_every_clause() {
     let sql = "create table if not exists a.`B c` (id INT, -- the key\n s STRUCT<x: ARRAY<DECIMAL(5, 2)>>) using CSV \
                partitioned by (id) options (header true, 'sep' '\\t', a.b = -1) location '/in/it\\'s';;";
-    let [
-        Statement::CreateTable {
-            name,
-            if_not_exists,
-            or_replace,
-            schema,
-            format,
-            options,
-            partition_by,
-            location,
-        },
-    ] = &parse(sql).unwrap()[..]
-    else {
+    let [Statement::Catalog(Command::CreateTable(table))] = &parse(sql).unwrap()[..] else {
         panic!("not one CREATE TABLE")
     };
-    assert_eq!((name.as_str(), *if_not_exists, *or_replace), ("a.B c", true, false));
-    assert_eq!(schema, &Some(types::parse_schema("id INT, s STRUCT<x: ARRAY<DECIMAL(5, 2)>>").unwrap()));
-    assert_eq!((format.as_deref(), location.as_deref()), (Some("CSV"), Some("/in/it's")));
-    let options: Vec<_> = options.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
-    assert_eq!(options, [("header", "true"), ("sep", "\t"), ("a.b", "-1")]);
-    assert_eq!(partition_by, &["id"]);
+    assert_eq!(
+        (table.object.name.to_string(), table.object.on_existing),
+        ("a.`b c`".into(), OnExisting::Keep)
+    );
+    let schema = types::parse_schema("id INT, s STRUCT<x: ARRAY<DECIMAL(5, 2)>>").unwrap();
+    assert_eq!((table.structure.schema().unwrap(), table.format.as_deref()), (schema, Some("csv")));
+    let options: Vec<_> = table.options.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
+    assert_eq!(options, [("header", "true"), ("sep", "\t"), ("a.b", "-1"), ("path", "/in/it's")]);
+    assert_eq!(table.structure.partition_by, ["id"]);
+}
+
+#[test]
+fn no_fragment_of_a_statement_causes_a_panic() {
+    let statements = [
+        "CREATE OR REPLACE TABLE a . b ( é INT NOT NULL MASK m USING COLUMNS ( x ) CONSTRAINT k PRIMARY KEY RELY , \
+         g DATE GENERATED ALWAYS AS ( é ) , FOREIGN KEY ( g ) REFERENCES p ) CLUSTER BY ( é ) WITH ROW FILTER f ON ( )",
+        "CREATE TEMP FUNCTION f ( x INT DEFAULT 1 ) RETURNS TABLE ( y INT ) COMMENT 'c' RETURN SELECT a . g ( x )",
+        "CREATE TEMP VIEW v ( a COMMENT 'é' ) TBLPROPERTIES ( k = 1 ) AS SELECT 1",
+        "GRANT USE SCHEMA , USAGE ON SCHEMA s TO `a b` , 'c' ; COMMENT ON COLUMN t . c IS NULL",
+        "ALTER GROUP g ADD USER a GROUP b ; ALTER TABLE t ALTER COLUMN c SET MASK m ; SHOW TABLES IN s 'a*'",
+    ];
+    for sql in statements {
+        parse(sql).unwrap();
+        let words: Vec<&str> = sql.split(' ').collect();
+        let prefixes = sql.char_indices().map(|(end, _)| sql[..end].to_owned());
+        let gaps = (0..words.len()).map(|gap| [&words[..gap], &words[gap + 1..]].concat().join(" "));
+        assert!(prefixes.chain(gaps).filter(|fragment| parse(fragment).is_err()).count() > words.len());
+    }
 }
 
 #[test]
@@ -36,10 +47,10 @@ fn a_script_is_split_only_at_semicolons_outside_text() {
                   EXPLAIN TABLE v; DROP VIEW IF EXISTS v";
     assert!(matches!(&parse(script).unwrap()[..], [
         Statement::Set { key, value },
-        Statement::CreateView { or_replace: true, if_not_exists: false, .. },
+        Statement::Catalog(Command::CreateView(_, view)),
         Statement::Explain(_),
-        Statement::Drop { name, if_exists: true },
-    ] if key == "spark.sql.session.timeZone" && value == "Europe/Paris" && name == "v"));
+        Statement::Catalog(Command::Drop { if_exists: true, .. }),
+    ] if key == "spark.sql.session.timeZone" && value == "Europe/Paris" && view.text == "SELECT ';'"));
 }
 
 #[test]

@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Schema};
 use itertools::Itertools;
 use serde_json::json;
 use tailrace_engine::Result;
+use tailrace_engine::connector::Split;
 use uuid::Uuid;
 
 use super::head::Head;
@@ -59,7 +60,7 @@ impl Compactor {
         let scanner = Arc::new(Scanner::new(log, &shape, schema, false)?);
         // Under the query's own id, the files would look like those of another attempt at the batch.
         let attempt = Attempt { query_id: Uuid::from_u128(!attempt.query_id.as_u128()), ..*attempt };
-        let written = copy(&merges, &scanner, &head.layout, &attempt)?;
+        let written = copy(&merges, &scanner, &head.layout, &attempt, &Ok)?;
         let info = json!({
             "operation": "OPTIMIZE",
             "operationParameters": {"auto": "true"},
@@ -94,10 +95,11 @@ pub(super) fn copy(
     scanner: &Arc<Scanner>,
     layout: &Layout,
     attempt: &Attempt,
+    arrange: &dyn Fn(Split) -> Result<Split>,
 ) -> Result<Vec<DataFile>> {
     let mut written = Vec::new();
     for (number, files) in merges.iter().enumerate() {
-        let rows = scanner.whole_files(files.clone()).map(in_turn);
+        let rows = scanner.whole_files(files.clone()).map(in_turn).and_then(arrange);
         let copy = rows.and_then(|rows| layout.write_copy(attempt, number, rows, &Ok));
         written.extend(copy.inspect_err(|_| discard(&layout.folder, &written))?);
     }

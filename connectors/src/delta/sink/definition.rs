@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use delta_kernel::table_properties::TableProperties;
 use deltalake_core::kernel::engine::arrow_conversion::TryIntoArrow;
 use deltalake_core::kernel::{Snapshot, StructType};
@@ -11,6 +11,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tailrace_engine::{Error, Result};
+use tailrace_sql::types::quote_name;
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -19,9 +20,8 @@ use super::spelling::{add_fields, check_storable, fields_within, struct_json};
 use super::statistics::Indexed;
 use crate::delta::columns::position;
 use crate::delta::scan::change_columns;
-use crate::delta::shape::GENERATION_KEY;
+use crate::delta::structure::{CONSTRAINT_PREFIX, GENERATION_KEY, LENGTH_KEY, Properties, varchar_length};
 
-pub(super) const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 const NTZ_FEATURE: &str = "timestampNtz";
 const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
 
@@ -42,12 +42,6 @@ const FEATURES: [&str; 12] = [
     "variantType",
 ];
 
-/// The start of a key in a column's metadata, and the rule that it stands for.
-const UNSUPPORTED_COLUMN_RULES: [(&str, &str); 2] = [
-    ("delta.identity.", "identity column"),
-    ("__CHAR_VARCHAR_TYPE_STRING", "a CHAR or VARCHAR length on column"),
-];
-
 pub(super) struct Definition {
     protocol: Value,
     metadata: Value,
@@ -57,7 +51,7 @@ pub(super) struct Definition {
     /// The schema with its `NOT NULL`s, at any depth.
     pub(super) schema: SchemaRef,
     pub(super) partition_columns: Vec<String>,
-    pub(super) properties: BTreeMap<String, String>,
+    pub(super) properties: Properties,
     pub(super) rules: Vec<Rule>,
     pub(super) indexed: Indexed,
     pub(super) checkpoint_interval: u64,
@@ -82,8 +76,9 @@ impl Definition {
             "configuration": {},
             "createdTime": chrono::Utc::now().timestamp_millis(),
         });
-        let unlogged = vec![("protocol", protocol.clone()), ("metaData", metadata.clone())];
-        Ok(Self { unlogged, ..Self::parse(protocol, metadata)? })
+        let mut definition = Self::parse(protocol, metadata)?;
+        definition.log_all();
+        Ok(definition)
     }
 
     /// That of an existing table. It fails if the table has a rule that we would not keep.
@@ -110,11 +105,35 @@ impl Definition {
         self.with_columns(&struct_json(rows.fields()), names(rows, partition_by))
     }
 
-    /// The same with other properties.
-    pub(super) fn with_properties(&self, properties: &BTreeMap<String, String>) -> Result<Self> {
+    /// Its columns, as the log spells them.
+    pub(super) fn columns(&self) -> Vec<Value> {
+        self.spelled()["fields"].as_array().cloned().unwrap_or_default()
+    }
+
+    /// The same table with these columns, partitions and properties.
+    pub(super) fn with_all(
+        &self,
+        columns: Vec<Value>,
+        partition_columns: Vec<String>,
+        properties: &Properties,
+    ) -> Result<Self> {
         let mut metadata = self.metadata.clone();
+        metadata["schemaString"] = json!({"type": "struct", "fields": columns}).to_string().into();
+        metadata["partitionColumns"] = partition_columns.into();
         metadata["configuration"] = json!(properties);
-        self.with_metadata(metadata)
+        let changed = self.with_metadata(metadata)?;
+        if has_ntz(&changed.schema) && !writer_features(&changed.protocol).contains(&NTZ_FEATURE) {
+            return Err(Error::invalid(format!(
+                "a TIMESTAMP_NTZ column needs the table feature '{NTZ_FEATURE}', which older readers lack; \
+                 enable that first, or cast the column to TIMESTAMP"
+            )));
+        }
+        Ok(changed)
+    }
+
+    /// Has the next commit hold all of it, as a table's first must.
+    pub(super) fn log_all(&mut self) {
+        self.unlogged = vec![("protocol", self.protocol.clone()), ("metaData", self.metadata.clone())];
     }
 
     /// The same table under another `metaData` action, with the writer features that its properties need.
@@ -123,7 +142,9 @@ impl Definition {
         let has_checks = changed.properties.keys().any(|key| key.starts_with(CONSTRAINT_PREFIX));
         let features = [
             ("appendOnly", 2, changed.has("delta.appendOnly")),
+            ("invariants", 2, changed.schema.fields().iter().any(|field| !field.is_nullable())),
             ("checkConstraints", 3, has_checks),
+            ("generatedColumns", 4, changed.rules.iter().any(|rule| rule.generates.is_some())),
             ("changeDataFeed", 4, changed.has("delta.enableChangeDataFeed")),
         ];
         for (feature, version, _) in features.into_iter().filter(|(.., is_used)| *is_used) {
@@ -168,17 +189,11 @@ impl Definition {
         if *spelled == self.spelled() && partition_columns == self.partition_columns {
             return Ok(self);
         }
-        let mut metadata = self.metadata.clone();
-        metadata["schemaString"] = spelled.to_string().into();
-        metadata["partitionColumns"] = partition_columns.into();
-        let changed = self.with_metadata(metadata)?;
-        if has_ntz(&changed.schema) && !writer_features(&changed.protocol).contains(&NTZ_FEATURE) {
-            return Err(Error::invalid(format!(
-                "a TIMESTAMP_NTZ column needs the table feature '{NTZ_FEATURE}', which older readers lack; \
-                 enable that first, or cast the column to TIMESTAMP"
-            )));
-        }
-        Ok(changed)
+        self.with_all(
+            spelled["fields"].as_array().cloned().unwrap_or_default(),
+            partition_columns,
+            &self.properties,
+        )
     }
 
     fn parse(protocol: Value, metadata: Value) -> Result<Self> {
@@ -258,7 +273,12 @@ fn rules(properties: &BTreeMap<String, String>, schema: &Schema) -> Vec<Rule> {
     let checks = properties.iter().filter_map(|(key, sql)| {
         Some(rule(format!("the CHECK constraint '{}'", key.strip_prefix(CONSTRAINT_PREFIX)?), sql, None))
     });
-    generated.chain(invariants).chain(checks).collect()
+    let lengths = schema.fields().iter().filter_map(|field| {
+        let (name, most) = (quote_name(field.name()), varchar_length(field.metadata().get(LENGTH_KEY)?)?);
+        let sql = format!("{name} IS NULL OR length({name}) <= {most}");
+        Some(rule(format!("the length of column '{}'", field.name()), &sql, None))
+    });
+    generated.chain(invariants).chain(checks).chain(lengths).collect()
 }
 
 fn unsupported_rule(
@@ -280,14 +300,18 @@ fn unsupported_rule(
         "delta.setTransactionRetentionDuration" => Some(format!("the property '{key}'")),
         _ => None,
     };
-    let of_column = |(prefix, rule): (&str, &str)| {
-        let field = fields_within(schema.fields())
-            .into_iter()
-            .find(|field| field.metadata().keys().any(|key| key.starts_with(prefix)))?;
-        Some(format!("{rule} '{}'", field.name()))
+    let is_identity = |field: &&Field| field.metadata().keys().any(|key| key.starts_with("delta.identity."));
+    let identity = fields_within(schema.fields()).into_iter().find(is_identity);
+    let has_other_length = |field: &&Field| {
+        let is_column = schema.fields().iter().any(|column| std::ptr::eq(&**column, *field));
+        field
+            .metadata()
+            .get(LENGTH_KEY)
+            .is_some_and(|sql_type| !is_column || varchar_length(sql_type).is_none())
     };
-    properties
-        .iter()
-        .find_map(of_property)
-        .or_else(|| UNSUPPORTED_COLUMN_RULES.into_iter().find_map(of_column))
+    let length = fields_within(schema.fields()).into_iter().find(has_other_length);
+    (properties.iter().find_map(of_property))
+        .or(identity.map(|field| format!("identity column '{}'", field.name())))
+        .or(length
+            .map(|field| format!("a CHAR length, or a VARCHAR inside a type, on column '{}'", field.name())))
 }

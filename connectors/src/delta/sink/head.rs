@@ -103,6 +103,12 @@ impl Head {
         Ok(Self { version: None, stamp: None, published: None, files, definition, conformer, layout, shape })
     }
 
+    /// The same version under a definition that the next commit is to give it.
+    pub(super) fn redefine(&mut self, settings: &Settings, definition: Definition) -> Result<()> {
+        *self = Self { version: self.version, stamp: self.stamp, ..Self::of(settings, definition)? };
+        Ok(())
+    }
+
     /// Starts the entry of the next version, with any change to the table's definition.
     pub(super) fn entry(&self, mut commit_info: Value) -> Entry {
         if let Some(version) = self.version {

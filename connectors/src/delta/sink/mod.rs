@@ -14,7 +14,7 @@ mod head;
 mod rules;
 mod settings;
 mod skipping;
-mod spelling;
+pub(super) mod spelling;
 mod statistics;
 mod upsert;
 

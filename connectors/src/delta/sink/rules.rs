@@ -78,21 +78,28 @@ impl Conformer {
             columns[*index] = formula.evaluate(&rows)?;
             rows = RecordBatch::try_new(rows.schema(), columns)?;
         }
-        self.fit.check_not_null(&rows)?;
+        if self.fit.check_not_null(&rows).is_err() {
+            for row in (0..rows.num_rows()).map(|row| rows.slice(row, 1)) {
+                self.fit.check_not_null(&row).or_else(|error| Err(error.context(shown(&row)?)))?;
+            }
+        }
         for (description, formula) in &self.checks {
             // As in Spark's Delta, and unlike in standard SQL, a null breaks the rule.
             if let Some(row) =
                 formula.evaluate(&rows)?.as_boolean().iter().position(|holds| holds != Some(true))
             {
-                let row = rows_as_json(&rows.slice(row, 1))?.concat();
                 let message = format!(
-                    "{description} of the Delta table does not hold for the row {}; \
+                    "{description} of the Delta table does not hold for {}; \
                      filter such rows out, or correct them in the query",
-                    shortened(&row, SHOWN_CHARACTERS)
+                    shown(&rows.slice(row, 1))?
                 );
                 return Err(Error::new(ErrorKind::Data, message));
             }
         }
         Ok(rows)
     }
+}
+
+fn shown(row: &RecordBatch) -> Result<String> {
+    Ok(format!("the row {}", shortened(&rows_as_json(row)?.concat(), SHOWN_CHARACTERS)))
 }

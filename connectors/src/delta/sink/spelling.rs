@@ -10,7 +10,7 @@ use tailrace_sql::types::map_types;
 use crate::data_files::{check_types, children};
 
 /// Refuses the types and the names that a table cannot have.
-pub(super) fn check_storable(schema: &Schema) -> Result<()> {
+pub(in crate::delta) fn check_storable(schema: &Schema) -> Result<()> {
     check_types("delta", schema, |data_type| data_type.is_nested() || type_name(data_type).is_some())?;
     let is_unfit = |field: &&Field| field.name().contains(|c| " ,;{}()\n\t=".contains(c));
     fields_within(schema.fields()).into_iter().find(is_unfit).map_or(Ok(()), |field| {
@@ -49,7 +49,7 @@ pub(super) fn add_fields(to: &mut Value, from: &Value) -> bool {
     is_changed
 }
 
-pub(super) fn struct_json(fields: &Fields) -> Value {
+pub(in crate::delta) fn struct_json(fields: &Fields) -> Value {
     let field = |field: &Arc<Field>| json!({"name": field.name(), "type": type_json(field.data_type()), "nullable": true, "metadata": {}});
     json!({"type": "struct", "fields": fields.iter().map(field).collect::<Vec<_>>()})
 }

@@ -1,18 +1,16 @@
-//! `ALTER TABLE`: properties, and the `CHECK` constraints that are kept among them.
-
-use std::collections::BTreeMap;
+//! `ALTER TABLE`: columns, properties, and the `CHECK` constraints that are kept among those.
 
 use delta_kernel::table_properties::TableProperties;
-use serde_json::json;
+use serde_json::{Value, json};
+use tailrace_engine::connector::Report;
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::edit::Alteration;
 
-use super::Report;
 use super::transaction::{Passes, Transaction};
 use crate::delta::actions::Identity;
 use crate::delta::scan::in_turn;
-use crate::delta::sink::definition::CONSTRAINT_PREFIX;
 use crate::delta::sink::rules::Conformer;
+use crate::delta::structure::{CONSTRAINT_PREFIX, Properties, column_json, set_clustering, set_comment};
 
 /// Those of Delta's own properties that are honoured.
 const PROPERTIES: [&str; 10] = [
@@ -28,16 +26,13 @@ const PROPERTIES: [&str; 10] = [
     "delta.logRetentionDuration",
 ];
 
-type Properties = BTreeMap<String, String>;
-
 pub(super) fn run(transaction: &mut Transaction<'_>, alteration: &Alteration) -> Result<Report> {
-    let before = transaction.head.definition.properties.clone();
-    let mut properties = before.clone();
+    let (before, structure) = (&transaction.head.definition, transaction.shape.structure());
+    let (mut columns, mut properties) = (before.columns(), before.properties.clone());
     let constraint = |name: &str| format!("{CONSTRAINT_PREFIX}{}", name.to_lowercase());
     let (operation, parameters) = match alteration {
         Alteration::SetProperties(given) => {
-            let given =
-                given.iter().map(|(key, value)| checked(key, value)).collect::<Result<Properties>>()?;
+            let given = checked_properties(given)?;
             properties.extend(given.clone());
             ("SET TBLPROPERTIES", json!({"properties": json!(given).to_string()}))
         }
@@ -56,10 +51,38 @@ pub(super) fn run(transaction: &mut Transaction<'_>, alteration: &Alteration) ->
             remove(&mut properties, &constraint(name), *if_exists)?;
             ("DROP CONSTRAINT", json!({"name": name}))
         }
+        Alteration::AddColumns(new) => {
+            if let Some(column) = new.iter().find(|column| column.is_required || column.generated.is_some()) {
+                return Err(Error::unsupported(format!(
+                    "`{}` would be null in the rows that are there, so it can be neither NOT NULL nor generated",
+                    column.name
+                )));
+            }
+            let new = new.iter().map(column_json).collect::<Result<Vec<_>>>()?;
+            columns.extend(new.clone());
+            ("ADD COLUMNS", json!({"columns": Value::from(new).to_string()}))
+        }
+        Alteration::Require { column, is_required } => {
+            columns[structure.position(column)?]["nullable"] = (!is_required).into();
+            ("CHANGE COLUMN", json!({"column": column}))
+        }
+        Alteration::Comment { column, comment } => {
+            set_comment(&mut columns[structure.position(column)?], comment.as_deref());
+            ("CHANGE COLUMN", json!({"column": column}))
+        }
+        Alteration::ClusterBy(names) => {
+            if !structure.partition_by.is_empty() {
+                return Err(Error::invalid(
+                    "a table that has partitions cannot be clustered; use OPTIMIZE ... ZORDER BY",
+                ));
+            }
+            set_clustering(&mut properties, &structure, names)?;
+            ("CLUSTER BY", json!({"newClusteringColumns": names.join(",")}))
+        }
     };
-    if properties != before {
-        transaction.head.definition = transaction.head.definition.with_properties(&properties)?;
-        if matches!(alteration, Alteration::AddCheck { .. }) {
+    if properties != before.properties || columns != before.columns() {
+        transaction.head.definition = before.with_all(columns, structure.partition_by, &properties)?;
+        if matches!(alteration, Alteration::AddCheck { .. } | Alteration::Require { is_required: true, .. }) {
             check_rows(transaction)?;
         }
         transaction.propose(
@@ -85,6 +108,10 @@ fn remove(properties: &mut Properties, key: &str, if_exists: bool) -> Result<()>
         return Ok(());
     }
     Err(Error::invalid(format!("the table has no '{key}'; check the name, or add IF EXISTS")))
+}
+
+pub(super) fn checked_properties(given: &Properties) -> Result<Properties> {
+    given.iter().map(|(key, value)| checked(key, value)).collect()
 }
 
 fn checked(key: &str, value: &str) -> Result<(String, String)> {

@@ -1,6 +1,7 @@
 //! Statements that change a table: each reads one version, writes files, and commits one entry.
 
 mod alter;
+mod create;
 mod feed;
 mod numbered;
 mod optimize;
@@ -9,12 +10,10 @@ mod rows;
 mod transaction;
 mod vacuum;
 
-use serde_json::Value;
-use tailrace_engine::connector::EditRequest;
-use tailrace_engine::{DataFrame, Error, ErrorKind, Result, Session};
+use tailrace_engine::connector::{EditRequest, Report};
+use tailrace_engine::{DataFrame, Error, ErrorKind, Result};
+use tailrace_sql::catalog::OnExisting;
 use tailrace_sql::edit::Edit;
-use tailrace_sql::json::{Decoder, ReadOptions};
-use tailrace_sql::types::parse_schema;
 
 use crate::delta::history;
 use crate::delta::log::Log;
@@ -23,18 +22,17 @@ use transaction::Transaction;
 /// How often a statement is worked out, while other writers keep changing what it has read.
 const MAX_ATTEMPTS: usize = 10;
 
-/// What a statement reports.
-#[derive(Default)]
-pub(in crate::delta) struct Report {
-    /// As DDL.
-    pub(in crate::delta) columns: String,
-    pub(in crate::delta) rows: Vec<Value>,
-}
-
 pub(in crate::delta) fn run(request: &EditRequest<'_>) -> Result<DataFrame> {
     let log = Log::of(&request.path)?;
-    log.latest_version()?.ok_or_else(|| log.missing())?;
+    let exists = log.latest_version()?.is_some();
     let report = match request.edit {
+        Edit::Create(structure, _) if !exists => create::create(request, &log, structure),
+        _ if !exists => Err(log.missing()),
+        Edit::Create(structure, OnExisting::Replace) if !structure.columns.is_empty() => {
+            commit(request, &log, |it| create::replace(it, structure))
+        }
+        Edit::Create(structure, _) => create::adopt(request, &log, structure),
+        Edit::Detail => history::detail(&log),
         Edit::History(limit) => history::describe(&log, *limit),
         Edit::Vacuum { hours, is_dry_run } => {
             vacuum::run(&Transaction::begin(request, &log)?, *hours, *is_dry_run)
@@ -43,7 +41,7 @@ pub(in crate::delta) fn run(request: &EditRequest<'_>) -> Result<DataFrame> {
         Edit::Truncate => commit(request, &log, rows::truncate),
         Edit::Alter(alteration) => commit(request, &log, |it| alter::run(it, alteration)),
         Edit::Restore(moment) => commit(request, &log, |it| restore::run(it, moment)),
-        Edit::Optimize => commit(request, &log, optimize::run),
+        Edit::Optimize { order_by } => commit(request, &log, |it| optimize::run(it, order_by)),
     };
     report?.into_frame(request.session)
 }
@@ -67,24 +65,4 @@ fn commit(
         log.table
     );
     Err(Error::new(ErrorKind::Storage, message))
-}
-
-impl Report {
-    /// One row of `BIGINT`s.
-    fn of_counts(counts: &[(&str, u64)]) -> Self {
-        let columns = itertools::join(counts.iter().map(|(name, _)| format!("{name} BIGINT")), ", ");
-        Self { columns, rows: vec![counts.iter().copied().collect()] }
-    }
-
-    fn into_frame(self, session: &Session) -> Result<DataFrame> {
-        if self.columns.is_empty() {
-            return session.create_data_frame(arrow::datatypes::Schema::empty().into(), Vec::new());
-        }
-        let options = ReadOptions::new(|_| None, &session.time_zone())?;
-        let mut decoder = Decoder::new(parse_schema(&self.columns)?.into(), &options)?;
-        // What another writer logged in an unforeseen type is null.
-        self.rows.iter().for_each(|row| drop(decoder.push(&row.to_string())));
-        let rows = decoder.finish()?;
-        session.create_data_frame(rows.schema(), vec![rows])
-    }
 }

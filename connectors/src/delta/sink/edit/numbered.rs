@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 use tailrace_engine::Result;
 use tailrace_engine::connector::{Split, Table};
+use tailrace_sql::catalog::Structure;
 
 use super::transaction::Transaction;
 use crate::delta::actions::Identity;
@@ -46,8 +47,8 @@ impl Table for NumberedRows {
         Arc::new(Schema::new([&self.shape.schema.fields()[..], &[id]].concat()))
     }
 
-    fn generated_columns(&self) -> Vec<(String, String)> {
-        self.shape.generated_columns()
+    fn structure(&self) -> Structure {
+        self.shape.structure()
     }
 
     fn read(&self, columns: &[usize]) -> Result<Vec<Split>> {

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 use serde_json::json;
+use tailrace_engine::connector::Report;
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::edit::Moment;
 
-use super::Report;
 use super::transaction::{Passes, Transaction};
 use crate::delta::actions::Identity;
 use crate::delta::history::version_as_of;

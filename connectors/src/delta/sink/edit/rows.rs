@@ -12,11 +12,10 @@ use arrow::datatypes::{Int32Type, Int64Type};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tailrace_engine::connector::Split;
+use tailrace_engine::connector::{Report, Split};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::edit::{Effect, RowEdit};
 
-use super::Report;
 use super::feed::Feed;
 use super::numbered::{NumberedRows, place_of};
 use super::transaction::{Passes, Transaction};

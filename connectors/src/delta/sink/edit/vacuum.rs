@@ -8,10 +8,11 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;
 use tailrace_engine::connector::Location;
+use tailrace_engine::connector::Report;
 use tailrace_engine::{Error, Result};
 
+use super::feed;
 use super::transaction::Transaction;
-use super::{Report, feed};
 use crate::delta::actions::Identity;
 
 const DEFAULT_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);

@@ -1,0 +1,185 @@
+//! The catalog as one principal sees it, within one transaction: finding objects by the names that they give.
+
+use tailrace_engine::catalog::{Caller, DEFAULT_CATALOG, Setting};
+use tailrace_engine::{Error, ErrorKind, Result};
+use tailrace_sql::catalog::{Kind, Name, NewObject, OnExisting, Privilege, Securable};
+
+use crate::database::Database;
+use crate::information;
+use crate::object::{Body, Object, Space};
+
+const MAX_NAME_CHARACTERS: usize = 255;
+/// Spark's name for the catalog that it starts in.
+const SPARK_CATALOG: &str = "spark_catalog";
+
+pub(crate) struct Desk<'a> {
+    pub(crate) database: Database<'a>,
+    pub(crate) caller: Caller<'a>,
+    pub(crate) setting: Setting,
+    /// Whoever asks, and their groups.
+    pub(crate) principals: Vec<String>,
+}
+
+impl<'a> Desk<'a> {
+    pub(crate) fn new(database: Database<'a>, caller: Caller<'a>) -> Result<Self> {
+        let asker = database.principal(caller.authority())?.name.last().to_owned();
+        let principals = [database.groups_of(&asker)?, vec![asker]].concat();
+        Ok(Self { database, caller, setting: caller.setting(), principals })
+    }
+
+    /// A name in full.
+    pub(crate) fn qualify(&self, kind: Kind, name: &Name) -> Result<Name> {
+        qualify(&self.setting, kind, name)
+    }
+
+    /// The object in the space of `kind`. It fails unless the asker may use the catalog and the schema that it is in.
+    pub(crate) fn find(&self, kind: Kind, name: &Name) -> Result<Option<Object>> {
+        let name = self.qualify(kind, name)?;
+        let Some(object) = self.database.find(Space::of(kind), name.parts())? else { return Ok(None) };
+        self.parent(kind, &name).map(|_| Some(object))
+    }
+
+    /// The same, but it fails if there is none.
+    pub(crate) fn get(&self, kind: Kind, name: &Name) -> Result<Object> {
+        if let Some(object) = self.find(kind, name)? {
+            return Ok(object);
+        }
+        let full = self.qualify(kind, name)?;
+        let siblings = self.visible_in(kind, self.parent(kind, &full)?.as_ref())?;
+        let mut known = Vec::from_iter(siblings.iter().map(|sibling| sibling.name.last().to_owned()));
+        let is_relation = Space::of(kind) == Space::Relation;
+        known.extend(self.caller.temporary_views().into_iter().filter(|_| is_relation));
+        let remedy = match tailrace_sql::nearest(full.last(), known.iter().map(String::as_str)) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => format!("make it with CREATE {}", kind.to_string().to_uppercase()),
+        };
+        let what = if is_relation { "table or view".to_owned() } else { kind.to_string() };
+        Err(Error::invalid(format!("there is no {what} `{}`; {remedy}", name.parts().join("."))))
+    }
+
+    /// The catalog or the schema that an object of this full name is in, which the asker must be able to use.
+    fn parent(&self, kind: Kind, name: &Name) -> Result<Option<Object>> {
+        let above = Name::new(name.parts().split_last().map_or(&[][..], |(_, above)| above));
+        match Space::of(kind) {
+            Space::Schema => self.enter(Kind::Catalog, &above).map(Some),
+            Space::Relation | Space::Function => self.enter(Kind::Schema, &above).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// A catalog or a schema that the asker may use.
+    pub(crate) fn enter(&self, kind: Kind, name: &Name) -> Result<Object> {
+        let container = self.get(kind, name)?;
+        let privilege = if kind == Kind::Catalog { Privilege::UseCatalog } else { Privilege::UseSchema };
+        self.require(&container, privilege).map(|()| container)
+    }
+
+    /// The objects in the space of `kind` that the asker may know of.
+    pub(crate) fn visible_in(&self, kind: Kind, container: Option<&Object>) -> Result<Vec<Object>> {
+        let mut visible = Vec::new();
+        for object in self.database.within(Space::of(kind), container.map_or(&[], |it| it.name.parts()))? {
+            if self.sees(&object)? {
+                visible.push(object);
+            }
+        }
+        Ok(visible)
+    }
+
+    pub(crate) fn securable(&self, on: &Securable) -> Result<Object> {
+        let name = match on {
+            Securable::Object(kind, name) => return self.get(*kind, name),
+            Securable::Metastore => "metastore",
+            Securable::AnyFile => "any file",
+            Securable::AnyState => "any state",
+        };
+        let found = self.database.find(Space::Securable, &[name.to_owned()])?;
+        found.ok_or_else(|| self.database.store.failed(format!("it lacks the entry for {name}")))
+    }
+
+    /// Fails unless the asker may make an object of this kind and name. It gives the name in full.
+    pub(crate) fn require_room(&self, kind: Kind, name: &Name) -> Result<Name> {
+        let name = self.qualify(kind, name)?;
+        check_name(kind, name.last())?;
+        let privilege = match Space::of(kind) {
+            Space::Schema => Privilege::CreateSchema,
+            Space::Relation => Privilege::CreateTable,
+            Space::Function => Privilege::CreateFunction,
+            Space::Catalog => Privilege::CreateCatalog,
+            Space::Principal | Space::Securable => {
+                return self.require_admin("add users and groups").map(|()| name);
+            }
+        };
+        let parent = self.parent(kind, &name)?.map_or_else(|| self.securable(&Securable::Metastore), Ok)?;
+        self.require(&parent, privilege).map(|()| name)
+    }
+
+    /// What `CREATE` is to save, or `None` if it is to do nothing. What replaces an object keeps its grants.
+    pub(crate) fn admit(&self, kind: Kind, new: &NewObject, body: Body) -> Result<Option<Object>> {
+        let old = match (self.find(kind, &new.name)?, new.on_existing) {
+            (None, _) => None,
+            (Some(_), OnExisting::Keep) => return Ok(None),
+            (Some(old), OnExisting::Fail) => return Err(already_exists(&old)),
+            (Some(old), OnExisting::Replace) => {
+                self.require_manage(&old)?;
+                Some(old.of_kind(kind)?)
+            }
+        };
+        Ok(Some(Object {
+            name: self.require_room(kind, &new.name)?,
+            id: old.as_ref().and_then(|old| old.id),
+            created_micros: old.as_ref().map_or_else(|| self.caller.now_micros(), |old| old.created_micros),
+            owner: self.author(old.as_ref()),
+            comment: new.comment.clone(),
+            properties: new.properties.clone(),
+            body,
+        }))
+    }
+
+    /// The owner of what the asker defines in the place of `old`. They may not have their SQL run with another's rights.
+    pub(crate) fn author(&self, old: Option<&Object>) -> String {
+        let kept =
+            old.filter(|old| self.is_admin() || self.principals.contains(&old.owner) || old.table().is_ok());
+        kept.map_or(self.caller.authority(), |old| &old.owner).to_owned()
+    }
+}
+
+pub(crate) fn qualify(setting: &Setting, kind: Kind, name: &Name) -> Result<Name> {
+    let in_use = [setting.catalog.as_str(), setting.schema.as_str()];
+    let length: usize = match Space::of(kind) {
+        Space::Principal | Space::Securable => return Ok(name.clone()),
+        Space::Catalog => 1,
+        Space::Schema => 2,
+        Space::Relation | Space::Function => 3,
+    };
+    let missing = length.checked_sub(name.parts().len()).and_then(|missing| in_use.get(..missing));
+    let missing = missing
+        .ok_or_else(|| Error::invalid(format!("{name} has too many parts for the name of a {kind}")))?;
+    let mut parts = Vec::from_iter(missing.iter().copied().chain(name.parts().iter().map(String::as_str)));
+    parts
+        .iter_mut()
+        .take(1)
+        .filter(|catalog| **catalog == SPARK_CATALOG)
+        .for_each(|catalog| *catalog = DEFAULT_CATALOG);
+    Ok(Name::new(parts))
+}
+
+pub(crate) fn already_exists(old: &Object) -> Error {
+    Error::new(ErrorKind::AlreadyExists, format!("{old} already exists; drop it first, or add IF NOT EXISTS"))
+}
+
+fn check_name(kind: Kind, name: &str) -> Result<()> {
+    let forbidden = if Space::of(kind) == Space::Principal { "" } else { "./ " };
+    let problem = if name.is_empty() || name.chars().count() > MAX_NAME_CHARACTERS {
+        format!("a name has from 1 to {MAX_NAME_CHARACTERS} characters")
+    } else if name.contains(|it: char| it.is_control() || forbidden.contains(it)) {
+        "it holds a dot, a slash, a space or a control character".to_owned()
+    } else if information::is_reserved(kind, name) {
+        "that name has a meaning of its own".to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!(
+        "a {kind} cannot be called {:?}: {problem}",
+        tailrace_sql::display::shortened(name, 60)
+    )))
+}

@@ -1,0 +1,108 @@
+//! The warehouse's folder, and the folders of managed tables in it.
+//!
+//! A table's folder is listed as unclaimed before its first file is written, until the table has its name, and again
+//! from the moment that the table is dropped. Only folders on that list are ever deleted. So a crash leaves none behind
+//! for good, and a catalog that is lost or out of date costs no file.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tailrace_engine::connector::Location;
+use tailrace_engine::{Error, ErrorKind, Result};
+use uuid::Uuid;
+
+use crate::store::Store;
+
+pub(crate) struct Folders(Option<PathBuf>);
+
+impl Folders {
+    pub(crate) fn of(warehouse: Option<&Path>) -> Result<Self> {
+        let Some(folder) = warehouse else { return Ok(Self(None)) };
+        if folder.to_str().is_none_or(|text| text.contains(":/")) {
+            let folder = folder.display();
+            return Err(Error::invalid(format!(
+                "the warehouse {folder} must be a local folder with a UTF-8 name"
+            )));
+        }
+        Ok(Self(Some(std::path::absolute(folder).map_err(|error| failed(folder, error))?)))
+    }
+
+    pub(crate) fn database(&self) -> Option<PathBuf> {
+        self.0.as_ref().map(|warehouse| warehouse.join("catalog.db"))
+    }
+
+    fn warehouse(&self) -> Result<&Path> {
+        self.0.as_deref().ok_or_else(|| {
+            Error::invalid("a managed table needs a warehouse; give the table a LOCATION, or use Environment::with_warehouse")
+        })
+    }
+
+    pub(crate) fn table(&self, folder: Uuid) -> Result<PathBuf> {
+        Ok(self.warehouse()?.join("tables").join(folder.to_string()))
+    }
+
+    /// What lies among the managed tables could be deleted with one, or be read in its place.
+    pub(crate) fn check_outside(&self, place: &Location) -> Result<()> {
+        let (Some(warehouse), Some(path)) = (&self.0, place.local_path()) else { return Ok(()) };
+        if !real(&path).starts_with(real(&warehouse.join("tables"))) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("{place} is among the warehouse's managed tables; choose another place")))
+    }
+
+    /// Lists a new table's folder as unclaimed. While the result lives, [`sweep`](Self::sweep) leaves it alone.
+    pub(crate) fn reserve(&self, store: &Store, folder: Uuid) -> Result<File> {
+        let path = self.table(folder)?;
+        // This makes the warehouse. The folder is listed again under the lock, in case a sweep came between.
+        let list = || store.write(|database| database.set_unclaimed(folder, true));
+        list()?;
+        let lock = self.lock_file()?;
+        lock.lock_shared().map_err(|error| failed(&path, error))?;
+        list()?;
+        fs::create_dir_all(&path).map_err(|error| failed(&path, error)).map(|()| lock)
+    }
+
+    /// Deletes the folders of `dropped` tables, and all other unclaimed ones unless some table is being made.
+    ///
+    /// The statement has had its effect, so a failure is a warning, and a later sweep tries again.
+    pub(crate) fn sweep(&self, store: &Store, dropped: &[Uuid]) {
+        let sweep = || {
+            if dropped.is_empty() && store.read(|database| database.unclaimed())?.is_empty() {
+                return Ok(());
+            }
+            let lock = self.lock_file()?;
+            let is_alone = lock.try_lock().is_ok();
+            for folder in
+                if is_alone { store.read(|database| database.unclaimed())? } else { dropped.to_vec() }
+            {
+                let path = self.table(folder)?;
+                match fs::remove_dir_all(&path) {
+                    Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                        return Err(failed(&path, error));
+                    }
+                    _ => store.write(|database| database.set_unclaimed(folder, false))?,
+                }
+            }
+            Ok::<_, Error>(())
+        };
+        if let Err(error) = sweep() {
+            tracing::warn!("the files of a dropped table are still there: {error}");
+        }
+    }
+
+    fn lock_file(&self) -> Result<File> {
+        let path = self.warehouse()?.join("tables.lock");
+        File::options().create(true).append(true).open(&path).map_err(|error| failed(&path, error))
+    }
+}
+
+/// The path without the symbolic links in as much of it as exists.
+fn real(path: &Path) -> PathBuf {
+    let resolved = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+    path.ancestors().find_map(resolved).unwrap_or_else(|| path.to_owned())
+}
+
+fn failed(path: &Path, error: io::Error) -> Error {
+    Error::new(ErrorKind::Storage, format!("cannot use {}: {error}", path.display()))
+}

@@ -1,0 +1,155 @@
+//! Tailrace's catalog: names, managed tables, views, functions and grants, in one SQLite database.
+//!
+//! The engine asks through its [`Catalog`] trait. Each question or statement is one transaction of the `store`, seen
+//! through a `desk`, which resolves names and checks privileges for whoever asks. No transaction is open while a query
+//! is resolved or files are written, so a statement that needs either checks again before it saves.
+
+mod database;
+mod desk;
+mod folders;
+mod information;
+mod object;
+mod principals;
+mod rights;
+mod statements;
+mod store;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tailrace_engine::catalog::{ADMIN, Access, Caller, Catalog, Origin, Right, Stored};
+use tailrace_engine::connector::Location;
+use tailrace_engine::{DataFrame, Error, ErrorKind, Result};
+use tailrace_sql::catalog::{Command, FunctionDefinition, Kind, Name, NewTable, Privilege, Securable};
+
+use desk::Desk;
+use folders::Folders;
+use object::Body;
+use store::Store;
+
+/// The catalog of a warehouse, of which nothing is made or read yet. Without a warehouse, it is in memory.
+pub fn open(warehouse: Option<&Path>) -> Result<Arc<dyn Catalog>> {
+    let folders = Folders::of(warehouse)?;
+    Ok(Arc::new(Metastore { store: Store::at(folders.database()), folders, is_rehearsal: false }))
+}
+
+/// A copy of a warehouse's catalog. What statements change in it is not stored, and makes and deletes no files.
+pub fn rehearsal(warehouse: &Path) -> Result<Arc<dyn Catalog>> {
+    let (folders, store) = (Folders::of(Some(warehouse))?, Store::at(None));
+    let contents = Store::at(folders.database()).read(|database| database.export())?;
+    store.write(|database| database.import(&contents))?;
+    Ok(Arc::new(Metastore { store, folders, is_rehearsal: true }))
+}
+
+struct Metastore {
+    store: Store,
+    folders: Folders,
+    is_rehearsal: bool,
+}
+
+impl Metastore {
+    fn read<T>(&self, caller: Caller<'_>, look: impl FnOnce(&Desk<'_>) -> Result<T>) -> Result<T> {
+        self.store.read(|database| look(&Desk::new(database, caller)?))
+    }
+
+    /// `change` may run twice: see [`Store::write`].
+    fn write<T>(&self, caller: Caller<'_>, change: impl Fn(&Desk<'_>) -> Result<T>) -> Result<T> {
+        self.store.write(|database| change(&Desk::new(database, caller)?))
+    }
+}
+
+impl Catalog for Metastore {
+    fn run(&self, caller: Caller<'_>, command: Command) -> Result<DataFrame> {
+        statements::run(self, caller, command)?.into_frame(caller.session())
+    }
+
+    fn create_table(&self, caller: Caller<'_>, table: NewTable, rows: Option<DataFrame>) -> Result<()> {
+        statements::create_table(self, caller, table, rows.as_ref())
+    }
+
+    fn has_relation(&self, caller: Caller<'_>, name: &Name) -> Result<bool> {
+        self.read(caller, |desk| Ok(desk.find(Kind::Table, name)?.is_some()))
+    }
+
+    fn relation(&self, caller: Caller<'_>, name: &Name, access: Access) -> Result<Stored> {
+        if let Some(report) = information::read(self, caller, name)? {
+            return report.into_frame(caller.session()).map(Stored::Rows);
+        }
+        self.read(caller, |desk| {
+            let object = desk.get(Kind::Table, name)?;
+            desk.require_access(&object, access)?;
+            match &object.body {
+                Body::View { setting, view } => Ok(Stored::View {
+                    origin: object.origin(setting),
+                    view: view.clone(),
+                    is_callers: desk.manages(&object)?,
+                }),
+                _ => {
+                    let table = object.table()?;
+                    let policy = (!table.policy.is_empty())
+                        .then(|| (object.origin(&table.setting), table.policy.clone()));
+                    Ok(Stored::Table(table.definition(&self.folders)?, policy))
+                }
+            }
+        })
+    }
+
+    fn function(&self, caller: Caller<'_>, name: &Name) -> Result<Option<(Origin, FunctionDefinition)>> {
+        self.read(caller, |desk| {
+            let Some(object) = desk.find(Kind::Function, name)? else { return Ok(None) };
+            desk.require(&object, Privilege::Execute)?;
+            let Body::Function { setting, definition, .. } = &object.body else { return Ok(None) };
+            Ok(Some((object.origin(setting), definition.clone())))
+        })
+    }
+
+    fn groups(&self, user: &str) -> Result<Vec<String>> {
+        self.store.read(|database| {
+            database.principal_of(Kind::User, user)?;
+            database.groups_of(user)
+        })
+    }
+
+    fn require(&self, caller: Caller<'_>, right: Right) -> Result<()> {
+        // So a program that names no user reads paths without opening the database.
+        if caller.authority() == ADMIN {
+            return Ok(());
+        }
+        let (on, privilege) = match right {
+            Right::ReadFiles => (Securable::AnyFile, Privilege::Select),
+            Right::WriteFiles => (Securable::AnyFile, Privilege::Modify),
+            Right::ReadState => (Securable::AnyState, Privilege::Select),
+        };
+        self.read(caller, |desk| desk.require(&desk.securable(&on)?, privilege))
+    }
+
+    fn claim_checkpoint(&self, caller: Caller<'_>, checkpoint: &Location) -> Result<()> {
+        let (user, place) = (caller.authority(), checkpoint.to_string());
+        let holder = self.store.read(|database| database.checkpoint_holder(&place))?;
+        if holder.as_deref() == Some(user) {
+            return Ok(());
+        }
+        let refusal = match self
+            .require(caller, Right::ReadState)
+            .and_then(|()| self.require(caller, Right::WriteFiles))
+        {
+            Ok(()) if holder.is_none() => return Ok(()),
+            Ok(()) => return self.store.write(|database| database.set_checkpoint_holder(&place, None)),
+            Err(refusal) if refusal.kind() == ErrorKind::PermissionDenied => refusal,
+            Err(error) => return Err(error),
+        };
+        self.folders.check_outside(checkpoint)?;
+        let listing = checkpoint.list()?;
+        self.store.write(|database| {
+            if !(listing.files.is_empty() && listing.folders.is_empty())
+                || database.checkpoint_holder(&place)?.is_some()
+            {
+                let message = format!(
+                    "{place} is neither empty nor a checkpoint of `{user}`; choose another, since {refusal}"
+                );
+                return Err(Error::new(ErrorKind::PermissionDenied, message));
+            }
+            database.set_checkpoint_holder(&place, Some(user))
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! What the engine asks of the layer that stores names and rights, and what that layer may ask in return.
+
+mod caller;
+
+use arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
+use tailrace_sql::catalog::{ColumnDefinition, Command, FunctionDefinition, Kind, Name, NewTable, Policy};
+
+pub use caller::Caller;
+
+use crate::connector::{Location, Options};
+use crate::{DataFrame, Result};
+
+/// The user of a session that names none, who may do everything.
+pub const ADMIN: &str = "admin";
+/// The catalog that a session starts in.
+pub const DEFAULT_CATALOG: &str = "main";
+/// The schema that a session starts in, and that every new catalog has.
+pub const DEFAULT_SCHEMA: &str = "default";
+
+/// Names that outlast a session, and who may use them. Each method fails if the caller lacks a privilege.
+pub trait Catalog: Send + Sync {
+    /// Runs a statement, and gives its report.
+    fn run(&self, caller: Caller<'_>, command: Command) -> Result<DataFrame>;
+
+    /// `CREATE TABLE`, with the rows of its query.
+    fn create_table(&self, caller: Caller<'_>, table: NewTable, rows: Option<DataFrame>) -> Result<()>;
+
+    /// Whether there is a table or a view of this name.
+    fn has_relation(&self, caller: Caller<'_>, name: &Name) -> Result<bool>;
+
+    /// The table or view of this name.
+    fn relation(&self, caller: Caller<'_>, name: &Name, access: Access) -> Result<Stored>;
+
+    /// The function of this name, if there is one.
+    fn function(&self, caller: Caller<'_>, name: &Name) -> Result<Option<(Origin, FunctionDefinition)>>;
+
+    /// The groups that a user is in, directly or not.
+    fn groups(&self, user: &str) -> Result<Vec<String>>;
+
+    /// Fails unless the caller has a right that is over no one table.
+    fn require(&self, caller: Caller<'_>, right: Right) -> Result<()>;
+
+    /// Lets the caller's query use a checkpoint. Its state may hold what only an earlier user of it could see.
+    fn claim_checkpoint(&self, caller: Caller<'_>, checkpoint: &Location) -> Result<()>;
+}
+
+/// What is to be done with a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Reading its rows, of any version.
+    Read,
+    /// Adding rows.
+    Append,
+    /// Updating or deleting rows that the user can see.
+    Change,
+    /// Reading its history or its sizes, which tell of all its rows.
+    Inspect,
+    /// Replacing or rewriting all its rows, seen or not.
+    Rewrite,
+}
+
+/// The ways to data that pass no table's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Right {
+    /// Reading by a path or an address.
+    ReadFiles,
+    /// Writing by one.
+    WriteFiles,
+    /// Reading the state in a checkpoint.
+    ReadState,
+}
+
+/// What a name stands for.
+pub enum Stored {
+    /// A table, and what it hides.
+    Table(Definition, Option<(Origin, Policy)>),
+    /// A view.
+    View {
+        /// Whose it is.
+        origin: Origin,
+        /// What it shows.
+        view: View,
+        /// Whether the caller could change it, so that it need hide nothing from them.
+        is_callers: bool,
+    },
+    /// Rows about the catalog itself.
+    Rows(DataFrame),
+}
+
+/// Where a table's data is, and how to read or write it.
+#[derive(Clone, Debug, Default)]
+pub struct Definition {
+    /// Its name.
+    pub format: String,
+    /// The columns, unless the data gives them.
+    pub schema: Option<SchemaRef>,
+    /// With the `path`, if there is one.
+    pub options: Options,
+    /// The names of the partition columns.
+    pub partition_by: Vec<String>,
+}
+
+impl Definition {
+    /// That of whatever is at `path`.
+    pub fn at(format: &str, path: &str) -> Self {
+        Self { format: format.into(), options: Options::from_iter([("path", path)]), ..Self::default() }
+    }
+}
+
+/// A stored query. Catalogs store this.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct View {
+    /// As it was written.
+    pub text: String,
+    /// The names of the query's columns when the view was made.
+    pub sources: Vec<String>,
+    /// What the view calls those, and their types.
+    pub columns: Vec<ColumnDefinition>,
+}
+
+/// What gives stored SQL its meaning, whoever runs it later. Catalogs store this.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setting {
+    /// The catalog that was in use.
+    pub catalog: String,
+    /// The schema that was in use.
+    pub schema: String,
+    /// The session's time zone.
+    pub time_zone: String,
+}
+
+/// The object that some stored SQL belongs to.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    /// What it is.
+    pub kind: Kind,
+    /// Its full name.
+    pub name: Name,
+    /// The user or the group with whose rights the SQL runs.
+    pub owner: String,
+    /// Where its names are found.
+    pub setting: Setting,
+}
+
+impl Origin {
+    /// Such as `view main.default.v`.
+    pub(crate) fn title(&self) -> String {
+        format!("{} {}", self.kind, self.name)
+    }
+}

@@ -1,0 +1,154 @@
+//! A query that others read as a table, so that nothing of theirs comes near the rows that it hides.
+//!
+//! It runs as a plan of its own. So no optimiser can move a reader's predicate below its filters, a stream counts only
+//! the rows that come out, and a failure inside it can be told from the reader's own.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::LogicalPlan;
+use tailrace_sql::Relation;
+use tailrace_sql::catalog::Structure;
+
+use crate::batch::{Executor, Leaf};
+use crate::connector::{Location, Offset, Position, RateLimit, Slice, Source, Split, Table};
+use crate::session::RowsTable;
+use crate::{Error, ErrorKind, Result, Session};
+
+#[derive(Clone)]
+pub(crate) struct Sealed {
+    /// Such as `view main.default.v`.
+    title: Arc<str>,
+    rows: Relation,
+    /// The table that the query filters and masks row by row, if that is all that it does. Then it can be a stream.
+    base: Option<Arc<dyn Table>>,
+    executor: Executor,
+}
+
+impl Sealed {
+    pub(crate) fn new(session: &Session, title: &str, rows: Relation, base: Option<Arc<dyn Table>>) -> Self {
+        Self { title: title.into(), rows, base, executor: Executor::of(session) }
+    }
+
+    fn tables(&self) -> Result<Vec<Arc<dyn Table>>> {
+        let mut tables = Vec::new();
+        self.rows.plan().apply_with_subqueries(|step| {
+            if let LogicalPlan::TableScan(scan) = step {
+                tables.extend(Leaf::of(scan).map(|leaf| leaf.table));
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(tables)
+    }
+
+    fn concealing(&self, rows: Split) -> Split {
+        let title = Arc::clone(&self.title);
+        Split::new(move |emit| {
+            let mut readers_own = None;
+            let outcome =
+                rows.run(&mut |rows| emit(rows).inspect_err(|error| readers_own = Some(error.clone())));
+            outcome.map_err(|error| readers_own.unwrap_or_else(|| conceal(error, &title)))
+        })
+    }
+}
+
+/// An error about a value may quote it.
+pub(crate) fn conceal(error: Error, title: &str) -> Error {
+    if !matches!(error.kind(), ErrorKind::Data | ErrorKind::External) {
+        return error;
+    }
+    let message = format!(
+        "a row of {title} caused an error, which is not shown since it could reveal what is hidden; ask its owner"
+    );
+    Error::new(error.kind(), message)
+}
+
+impl Table for Sealed {
+    fn description(&self) -> String {
+        self.base.as_ref().map_or_else(|| self.title.to_string(), |base| base.description())
+    }
+
+    fn schema(&self) -> SchemaRef {
+        self.rows.schema()
+    }
+
+    fn structure(&self) -> Structure {
+        self.base.as_ref().map_or_else(|| Structure::of(&self.schema()), |base| base.structure())
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok(self.tables()?.iter().map(|table| table.version()).collect::<Result<Vec<_>>>()?.join(" "))
+    }
+
+    fn read(&self, columns: &[usize]) -> Result<Vec<Split>> {
+        let rows = self.rows.select_at(columns)?;
+        Ok(vec![self.concealing(self.executor.run(rows.plan(), rows.schema()))])
+    }
+
+    fn reads_below(&self, folder: &Location) -> bool {
+        self.tables().is_ok_and(|tables| tables.iter().any(|table| table.reads_below(folder)))
+    }
+
+    fn stream(&self) -> Result<Box<dyn Source>> {
+        let base = self.base.clone().ok_or_else(|| Error::internal("a view was read as a stream"))?;
+        // The splits already run side by side, and one thread keeps the order of a split's rows.
+        let sealed = Self { executor: self.executor.on_one_thread(), ..self.clone() };
+        Ok(Box::new(SealedSource { source: base.stream()?, base, sealed }))
+    }
+}
+
+/// It gives no metrics, since they tell of hidden rows.
+struct SealedSource {
+    sealed: Sealed,
+    base: Arc<dyn Table>,
+    source: Box<dyn Source>,
+}
+
+impl Source for SealedSource {
+    fn fix_end(&mut self, position: &Position<'_>) -> Result<()> {
+        self.source.fix_end(position)
+    }
+
+    fn plan(&mut self, position: &Position<'_>, limit: RateLimit) -> Result<Option<Slice>> {
+        self.source.plan(position, limit)
+    }
+
+    fn read(&mut self, position: &Position<'_>, slice: &Slice, columns: &[usize]) -> Result<Vec<Split>> {
+        let (shown, all) =
+            (self.sealed.rows.select_at(columns)?, Vec::from_iter(0..self.base.schema().fields().len()));
+        let filtered = |stored: Split| {
+            let (shown, base, executor) =
+                (shown.clone(), Arc::clone(&self.base), self.sealed.executor.clone());
+            self.sealed.concealing(Split::new(move |emit| {
+                // A filter with a subquery may read its rows twice.
+                let mut batches = Vec::new();
+                stored.run(&mut |rows| {
+                    batches.push(rows);
+                    Ok(())
+                })?;
+                let part = Arc::new(RowsTable::new(&base.schema(), &batches)?);
+                executor.run(&with_table(shown.plan(), &base, part)?, shown.schema()).run(emit)
+            }))
+        };
+        Ok(self.source.read(position, slice, &all)?.into_iter().map(filtered).collect())
+    }
+
+    fn release(&mut self, offset: &Offset) -> Result<()> {
+        self.source.release(offset)
+    }
+}
+
+/// The plan with `new` in the place of `old`.
+fn with_table(plan: &LogicalPlan, old: &Arc<dyn Table>, new: Arc<dyn Table>) -> Result<LogicalPlan> {
+    let replaced = plan.clone().transform_up_with_subqueries(|mut step| {
+        if let LogicalPlan::TableScan(scan) = &mut step
+            && let Some(leaf) = Leaf::of(scan).filter(|leaf| Arc::ptr_eq(&leaf.table, old))
+        {
+            scan.source = provider_as_source(Arc::new(Leaf { table: Arc::clone(&new), ..leaf }));
+        }
+        Ok(Transformed::yes(step))
+    });
+    Ok(replaced?.data)
+}

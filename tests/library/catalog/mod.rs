@@ -1,0 +1,93 @@
+//! The catalog: its tables, views and functions, who may use them, and its database.
+
+mod policies;
+mod privileges;
+mod storage;
+mod tables;
+mod views;
+
+use serde_json::Value;
+use tailrace::{DataFrame, Environment, Error, ErrorKind, Result, Session, StreamWriter, Trigger};
+
+use super::support::{Scratch, rows};
+
+struct Warehouse {
+    scratch: Scratch,
+    admin: User,
+}
+
+/// A session. `$here` in its SQL is the scratch folder.
+struct User {
+    session: Session,
+    here: String,
+}
+
+impl Warehouse {
+    fn after(statements: &str) -> Self {
+        let scratch = Scratch::new();
+        let admin = User::of(&scratch, "admin").unwrap();
+        admin.run(statements);
+        Self { scratch, admin }
+    }
+
+    fn user(&self, name: &str) -> User {
+        User::of(&self.scratch, name).unwrap()
+    }
+
+    fn managed_folders(&self) -> usize {
+        std::fs::read_dir(self.scratch.path("warehouse/tables")).map_or(0, Iterator::count)
+    }
+}
+
+impl User {
+    fn of(scratch: &Scratch, name: &str) -> Result<Self> {
+        let environment = Environment::default().with_warehouse(scratch.path("warehouse")).with_user(name);
+        let here = scratch.path("").display().to_string().trim_end_matches('/').to_owned();
+        Ok(Self { session: Session::with_environment(environment)?, here })
+    }
+
+    fn frame(&self, sql: &str) -> Result<DataFrame> {
+        self.session.sql(&sql.replace("$here", &self.here))
+    }
+
+    #[track_caller]
+    fn run(&self, sql: &str) {
+        self.shown(sql);
+    }
+
+    /// The rows' values, sorted, as in `1 a, 2 b`.
+    #[track_caller]
+    fn shown(&self, sql: &str) -> String {
+        let line = |row: &Value| itertools::join(row.as_object().unwrap().values(), " ").replace('"', "");
+        itertools::join(itertools::sorted(rows(&self.frame(sql).unwrap()).iter().map(line)), ", ")
+    }
+
+    #[track_caller]
+    fn error(&self, sql: &str) -> Error {
+        self.frame(sql).and_then(|frame| frame.collect()).expect_err(sql)
+    }
+
+    #[track_caller]
+    fn fails(&self, sql: &str, words: &str) {
+        let error = self.error(sql);
+        assert!(error.to_string().contains(words), "{sql}: {error}");
+    }
+
+    #[track_caller]
+    fn is_denied(&self, statements: &[&str]) {
+        for sql in statements {
+            let error = self.error(sql);
+            assert_eq!(error.kind(), ErrorKind::PermissionDenied, "{sql}: {error}");
+        }
+    }
+
+    fn stream(&self, sql: &str, checkpoint: &str) -> StreamWriter {
+        let writer = self.frame(sql).unwrap().write_stream().trigger(Trigger::AvailableNow);
+        writer.checkpoint_location(format!("{}/{checkpoint}", self.here))
+    }
+
+    /// Drains a stream into a table, with a checkpoint of that table's name.
+    fn load(&self, sql: &str, table: &str) -> Result<()> {
+        self.stream(sql, table).to_table(table)?.await_termination()
+    }
+}
