@@ -1,6 +1,6 @@
 //! The catalog as one principal sees it, within one transaction: finding objects by the names that they give.
 
-use tailrace_engine::catalog::{Caller, DEFAULT_CATALOG, Setting};
+use tailrace_engine::catalog::{Caller, DEFAULT_CATALOG, Origin, Setting};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::catalog::{Kind, Name, NewObject, OnExisting, Privilege, Securable};
 
@@ -22,9 +22,19 @@ pub(crate) struct Desk<'a> {
 
 impl<'a> Desk<'a> {
     pub(crate) fn new(database: Database<'a>, caller: Caller<'a>) -> Result<Self> {
-        let asker = database.principal(caller.authority())?.name.last().to_owned();
+        Self::of(caller.authority(), database, caller)
+    }
+
+    fn of(asker: &str, database: Database<'a>, caller: Caller<'a>) -> Result<Self> {
+        let asker = database.principal(asker)?.name.last().to_owned();
         let principals = [database.groups_of(&asker)?, vec![asker]].concat();
         Ok(Self { database, caller, setting: caller.setting(), principals })
+    }
+
+    /// What the SQL of an object runs under. Its plan is open only to a user who manages it, whichever view uses it.
+    pub(crate) fn origin(&self, object: &Object, setting: &Setting) -> Result<Origin> {
+        let is_users = Self::of(self.caller.session().user(), self.database, self.caller)?.manages(object)?;
+        Ok(Origin { is_users, ..object.origin(setting) })
     }
 
     /// A name in full.
@@ -164,7 +174,13 @@ pub(crate) fn qualify(setting: &Setting, kind: Kind, name: &Name) -> Result<Name
 }
 
 pub(crate) fn already_exists(old: &Object) -> Error {
-    Error::new(ErrorKind::AlreadyExists, format!("{old} already exists; drop it first, or add IF NOT EXISTS"))
+    let remedy = match old.table_type() {
+        "EXTERNAL" => {
+            "to declare it otherwise, drop it first, which leaves its files, or use CREATE TEMPORARY VIEW ... USING"
+        }
+        _ => "drop it first, or add IF NOT EXISTS",
+    };
+    Error::new(ErrorKind::AlreadyExists, format!("{old} already exists; {remedy}"))
 }
 
 fn check_name(kind: Kind, name: &str) -> Result<()> {

@@ -14,6 +14,10 @@ use uuid::Uuid;
 
 use crate::store::Store;
 
+const DATABASE: &str = "catalog.db";
+const TABLES: &str = "tables";
+const LOCK: &str = "tables.lock";
+
 pub(crate) struct Folders(Option<PathBuf>);
 
 impl Folders {
@@ -29,7 +33,7 @@ impl Folders {
     }
 
     pub(crate) fn database(&self) -> Option<PathBuf> {
-        self.0.as_ref().map(|warehouse| warehouse.join("catalog.db"))
+        self.0.as_ref().map(|warehouse| warehouse.join(DATABASE))
     }
 
     fn warehouse(&self) -> Result<&Path> {
@@ -39,16 +43,21 @@ impl Folders {
     }
 
     pub(crate) fn table(&self, folder: Uuid) -> Result<PathBuf> {
-        Ok(self.warehouse()?.join("tables").join(folder.to_string()))
+        Ok(self.warehouse()?.join(TABLES).join(folder.to_string()))
     }
 
-    /// What lies among the managed tables could be deleted with one, or be read in its place.
+    /// What lies among the warehouse's files could be deleted with a table, and what holds them could overwrite them.
     pub(crate) fn check_outside(&self, place: &Location) -> Result<()> {
         let (Some(warehouse), Some(path)) = (&self.0, place.local_path()) else { return Ok(()) };
-        if !real(&path).starts_with(real(&warehouse.join("tables"))) {
+        let (warehouse, path) = (real(warehouse), real(&path));
+        let entry = path.strip_prefix(&warehouse).ok().and_then(|rest| rest.iter().next()?.to_str());
+        let is_own = entry.is_some_and(|name| name.starts_with(DATABASE) || [TABLES, LOCK].contains(&name));
+        if !is_own && !warehouse.starts_with(&path) {
             return Ok(());
         }
-        Err(Error::invalid(format!("{place} is among the warehouse's managed tables; choose another place")))
+        Err(Error::invalid(format!(
+            "{place} holds the warehouse, or is among its catalog and managed tables; choose another place or warehouse"
+        )))
     }
 
     /// Lists a new table's folder as unclaimed. While the result lives, [`sweep`](Self::sweep) leaves it alone.
@@ -92,14 +101,28 @@ impl Folders {
     }
 
     fn lock_file(&self) -> Result<File> {
-        let path = self.warehouse()?.join("tables.lock");
+        let path = self.warehouse()?.join(LOCK);
         File::options().create(true).append(true).open(&path).map_err(|error| failed(&path, error))
     }
 }
 
+/// One spelling of a place, whichever links lead to it.
+pub(crate) fn real_name(place: &Location) -> String {
+    place.local_path().map_or_else(|| place.to_string(), |path| real(&path).to_string_lossy().into_owned())
+}
+
 /// The path without the symbolic links in as much of it as exists.
 fn real(path: &Path) -> PathBuf {
-    let resolved = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+    let resolved = |above: &Path| {
+        Some(
+            above
+                .canonicalize()
+                .ok()?
+                .components()
+                .chain(path.strip_prefix(above).ok()?.components())
+                .collect(),
+        )
+    };
     path.ancestors().find_map(resolved).unwrap_or_else(|| path.to_owned())
 }
 

@@ -24,7 +24,7 @@ use tailrace_sql::catalog::{Command, FunctionDefinition, Kind, Name, NewTable, P
 
 use desk::Desk;
 use folders::Folders;
-use object::Body;
+use object::{Body, Space};
 use store::Store;
 
 /// The catalog of a warehouse, of which nothing is made or read yet. Without a warehouse, it is in memory.
@@ -79,15 +79,15 @@ impl Catalog for Metastore {
             let object = desk.get(Kind::Table, name)?;
             desk.require_access(&object, access)?;
             match &object.body {
-                Body::View { setting, view } => Ok(Stored::View {
-                    origin: object.origin(setting),
-                    view: view.clone(),
-                    is_callers: desk.manages(&object)?,
-                }),
+                Body::View { setting, view } => {
+                    Ok(Stored::View(desk.origin(&object, setting)?, view.clone()))
+                }
                 _ => {
                     let table = object.table()?;
-                    let policy = (!table.policy.is_empty())
-                        .then(|| (object.origin(&table.setting), table.policy.clone()));
+                    let origin = (!table.policy.is_empty())
+                        .then(|| desk.origin(&object, &table.setting))
+                        .transpose()?;
+                    let policy = origin.map(|origin| (origin, table.policy.clone()));
                     Ok(Stored::Table(table.definition(&self.folders)?, policy))
                 }
             }
@@ -99,7 +99,7 @@ impl Catalog for Metastore {
             let Some(object) = desk.find(Kind::Function, name)? else { return Ok(None) };
             desk.require(&object, Privilege::Execute)?;
             let Body::Function { setting, definition, .. } = &object.body else { return Ok(None) };
-            Ok(Some((object.origin(setting), definition.clone())))
+            Ok(Some((desk.origin(&object, setting)?, definition.clone())))
         })
     }
 
@@ -124,7 +124,7 @@ impl Catalog for Metastore {
     }
 
     fn claim_checkpoint(&self, caller: Caller<'_>, checkpoint: &Location) -> Result<()> {
-        let (user, place) = (caller.authority(), checkpoint.to_string());
+        let (user, place) = (caller.authority(), folders::real_name(checkpoint));
         let holder = self.store.read(|database| database.checkpoint_holder(&place))?;
         if holder.as_deref() == Some(user) {
             return Ok(());
@@ -139,6 +139,13 @@ impl Catalog for Metastore {
             Err(error) => return Err(error),
         };
         self.folders.check_outside(checkpoint)?;
+        for table in self.store.read(|database| database.within(Space::Relation, &[]))? {
+            let path = table.table().ok().filter(|it| it.folder.is_none()).map(|it| it.path(&self.folders));
+            let folder = path.transpose()?.flatten().and_then(|path| caller.session().locate(&path).ok());
+            if folder.is_some_and(|folder| Path::new(&place).starts_with(folders::real_name(&folder))) {
+                return Err(refusal.context(format_args!("{place} is among a table's files")));
+            }
+        }
         let listing = checkpoint.list()?;
         self.store.write(|database| {
             if !(listing.files.is_empty() && listing.folders.is_empty())

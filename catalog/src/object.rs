@@ -122,7 +122,7 @@ impl Object {
     }
 
     fn is_not(&self, kind: Kind) -> Error {
-        Error::invalid(format!("{self} is not a {kind}; name it as what it is"))
+        Error::invalid(format!("{self} is not a {kind}; use a statement for a {}", self.securable().0))
     }
 
     pub(crate) fn table(&self) -> Result<&Table> {
@@ -134,9 +134,16 @@ impl Object {
         if let Body::Table(table) = &mut self.body { Ok(table) } else { Err(error) }
     }
 
+    /// For whoever defines it. Its users get [`Desk::origin`](crate::desk::Desk::origin).
     pub(crate) fn origin(&self, setting: &Setting) -> Origin {
         let kind = self.kind().unwrap_or(Kind::Table);
-        Origin { kind, name: self.name.clone(), owner: self.owner.clone(), setting: setting.clone() }
+        Origin {
+            kind,
+            name: self.name.clone(),
+            owner: self.owner.clone(),
+            is_users: true,
+            setting: setting.clone(),
+        }
     }
 
     /// The columns and properties of a table or a view.

@@ -112,6 +112,7 @@ impl Desk<'_> {
         let needed: &[Privilege] = match access {
             Access::Read | Access::Inspect => &[Privilege::Select],
             Access::Append | Access::Rewrite => &[Privilege::Modify],
+            Access::Redefine => &[Privilege::Manage],
             Access::Change => &[Privilege::Select, Privilege::Modify],
         };
         needed.iter().try_for_each(|privilege| self.require(object, *privilege))?;

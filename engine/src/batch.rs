@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -86,6 +86,18 @@ fn bind_plan(plan: LogicalPlan, bindings: &Bindings) -> Result<LogicalPlan> {
         node.map_expressions(|expr| Ok(Transformed::yes(names.save(&expr).restore(bind(expr, bindings)?))))
     });
     Ok(bound?.data)
+}
+
+/// The tables that a plan reads, in its subqueries too.
+pub(crate) fn tables_of(plan: &LogicalPlan) -> Result<Vec<Arc<dyn Table>>> {
+    let mut tables = Vec::new();
+    plan.apply_with_subqueries(|step| {
+        if let LogicalPlan::TableScan(scan) = step {
+            tables.extend(Leaf::of(scan).map(|leaf| leaf.table));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(tables)
 }
 
 /// A [`Table`] as a leaf of a plan.

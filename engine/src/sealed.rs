@@ -6,21 +6,21 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::tree_node::Transformed;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::LogicalPlan;
 use tailrace_sql::Relation;
 use tailrace_sql::catalog::Structure;
 
-use crate::batch::{Executor, Leaf};
+use crate::batch::{Executor, Leaf, tables_of};
+use crate::catalog::Origin;
 use crate::connector::{Location, Offset, Position, RateLimit, Slice, Source, Split, Table};
 use crate::session::RowsTable;
 use crate::{Error, ErrorKind, Result, Session};
 
 #[derive(Clone)]
 pub(crate) struct Sealed {
-    /// Such as `view main.default.v`.
-    title: Arc<str>,
+    origin: Arc<Origin>,
     rows: Relation,
     /// The table that the query filters and masks row by row, if that is all that it does. Then it can be a stream.
     base: Option<Arc<dyn Table>>,
@@ -28,37 +28,32 @@ pub(crate) struct Sealed {
 }
 
 impl Sealed {
-    pub(crate) fn new(session: &Session, title: &str, rows: Relation, base: Option<Arc<dyn Table>>) -> Self {
-        Self { title: title.into(), rows, base, executor: Executor::of(session) }
-    }
-
-    fn tables(&self) -> Result<Vec<Arc<dyn Table>>> {
-        let mut tables = Vec::new();
-        self.rows.plan().apply_with_subqueries(|step| {
-            if let LogicalPlan::TableScan(scan) = step {
-                tables.extend(Leaf::of(scan).map(|leaf| leaf.table));
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        Ok(tables)
+    pub(crate) fn new(
+        session: &Session,
+        origin: &Origin,
+        rows: Relation,
+        base: Option<Arc<dyn Table>>,
+    ) -> Self {
+        Self { origin: Arc::new(origin.clone()), rows, base, executor: Executor::of(session) }
     }
 
     fn concealing(&self, rows: Split) -> Split {
-        let title = Arc::clone(&self.title);
+        let origin = Arc::clone(&self.origin);
         Split::new(move |emit| {
             let mut readers_own = None;
             let outcome =
                 rows.run(&mut |rows| emit(rows).inspect_err(|error| readers_own = Some(error.clone())));
-            outcome.map_err(|error| readers_own.unwrap_or_else(|| conceal(error, &title)))
+            outcome.map_err(|error| readers_own.unwrap_or_else(|| conceal(error, &origin)))
         })
     }
 }
 
 /// An error about a value may quote it.
-pub(crate) fn conceal(error: Error, title: &str) -> Error {
-    if !matches!(error.kind(), ErrorKind::Data | ErrorKind::External) {
+pub(crate) fn conceal(error: Error, origin: &Origin) -> Error {
+    if origin.is_users || !matches!(error.kind(), ErrorKind::Data | ErrorKind::External) {
         return error;
     }
+    let title = origin.title();
     let message = format!(
         "a row of {title} caused an error, which is not shown since it could reveal what is hidden; ask its owner"
     );
@@ -67,7 +62,7 @@ pub(crate) fn conceal(error: Error, title: &str) -> Error {
 
 impl Table for Sealed {
     fn description(&self) -> String {
-        self.base.as_ref().map_or_else(|| self.title.to_string(), |base| base.description())
+        self.base.as_ref().map_or_else(|| self.origin.title(), |base| base.description())
     }
 
     fn schema(&self) -> SchemaRef {
@@ -79,7 +74,11 @@ impl Table for Sealed {
     }
 
     fn version(&self) -> Result<String> {
-        Ok(self.tables()?.iter().map(|table| table.version()).collect::<Result<Vec<_>>>()?.join(" "))
+        Ok(tables_of(self.rows.plan())?
+            .iter()
+            .map(|table| table.version())
+            .collect::<Result<Vec<_>>>()?
+            .join(" "))
     }
 
     fn read(&self, columns: &[usize]) -> Result<Vec<Split>> {
@@ -88,7 +87,7 @@ impl Table for Sealed {
     }
 
     fn reads_below(&self, folder: &Location) -> bool {
-        self.tables().is_ok_and(|tables| tables.iter().any(|table| table.reads_below(folder)))
+        tables_of(self.rows.plan()).is_ok_and(|tables| tables.iter().any(|table| table.reads_below(folder)))
     }
 
     fn stream(&self) -> Result<Box<dyn Source>> {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{BINARY, Finished, Scratch};
 
-const NUMBERS: &str = "CREATE TABLE numbers (n BIGINT) USING json LOCATION 'in'";
+const NUMBERS: &str = "CREATE TEMP VIEW numbers (n BIGINT) USING json LOCATION 'in'";
 const COPY: &str = "SELECT n FROM STREAM numbers";
 
 fn args<'a>(script: &'a str, more: &[&'a str]) -> Vec<&'a str> {
@@ -113,7 +113,7 @@ fn a_full_disk() {
     assert_copied(&scratch, &Vec::from_iter(1..=50_000));
 }
 
-const PARQUET: &str = "CREATE TABLE numbers (n BIGINT) USING parquet LOCATION 'in'";
+const PARQUET: &str = "CREATE TEMP VIEW numbers (n BIGINT) USING parquet LOCATION 'in'";
 
 fn parquet_of(number: i64) -> Vec<u8> {
     let scratch = Scratch::new();

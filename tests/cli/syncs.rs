@@ -15,7 +15,7 @@ use super::{BINARY, Finished, Scratch};
 
 /// Enough for a compaction of the file sink's log, and a checkpoint of Delta's.
 const BATCHES: u64 = 11;
-const QUERY: &str = "CREATE TABLE events (k INT) USING json OPTIONS (maxFilesPerTrigger 1) LOCATION 'in'; \
+const QUERY: &str = "CREATE TEMP VIEW events (k INT) USING json OPTIONS (maxFilesPerTrigger 1) LOCATION 'in'; \
     SELECT k FROM STREAM events";
 /// With `?`, a call that this architecture lacks is no error.
 const CALLS: &str = "trace=?open,?creat,openat,write,writev,pwrite64,pwritev,ftruncate,fsync,fdatasync,\

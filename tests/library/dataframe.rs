@@ -177,7 +177,7 @@ fn a_stream_goes_to_a_declared_table_by_its_column_names() {
             .drain(&session.sql(&format!("SELECT {columns} FROM STREAM events WHERE v = 1")).unwrap())
             .to_table("out")
     };
-    assert!(write("k, ts").unwrap_err().to_string().contains("select and cast to match"));
+    assert!(write("k, ts").unwrap_err().to_string().contains("it has no column 'ts'"));
     write("K, v").unwrap().await_termination().unwrap();
     assert_eq!(rows(&session.table("out").unwrap())[0].to_string(), r#"{"v":1,"k":"b"}"#);
 }

@@ -30,7 +30,13 @@ pub(super) fn run(
     let structure = || old.structure(caller, &metastore.folders);
     match change {
         Change::Comment(comment) => new.comment.clone_from(comment),
-        Change::Owner(owner) => owner.last().clone_into(&mut new.owner),
+        Change::Owner(owner) => {
+            owner.last().clone_into(&mut new.owner);
+            // Its functions will be called with the new owner's rights.
+            if new.table().is_ok_and(|table| !table.policy.is_empty()) {
+                rules::check_policy(caller, &new, &structure()?)?;
+            }
+        }
         Change::Rename(to) => new.name = metastore.read(caller, |desk| new_name(desk, &old, to))?,
         Change::Members { are_added, names } => {
             return metastore.write(caller, |desk| set_members(desk, old.name.last(), names, *are_added));
@@ -121,9 +127,7 @@ fn set_members(desk: &Desk<'_>, group: &str, names: &[Name], are_added: bool) ->
 
 fn add_policy(metastore: &Metastore, caller: Caller<'_>, object: &mut Object, added: &Policy) -> Result<()> {
     let added = metastore.read(caller, |desk| rules::qualified_policy(desk, added))?;
-    let policy = &mut object.table_mut()?.policy;
-    policy.row_filter = added.row_filter.or(policy.row_filter.take());
-    policy.masks.extend(added.masks);
+    object.table_mut()?.policy.add(added);
     rules::check_policy(caller, object, &object.structure(caller, &metastore.folders)?)
 }
 

@@ -31,7 +31,9 @@ pub(crate) fn create_table(
     let table = declared(metastore, caller, &new, old.as_ref())?;
     if let Some(old) = old.as_ref().filter(|_| new.object.on_existing == OnExisting::Fail) {
         // A stream's script declares its tables at every start.
-        let is_same = rows.is_none() && old.table().is_ok_and(|old| is_declared_again(old, &table));
+        let has_comment = new.object.comment.is_none() || new.object.comment == old.comment;
+        let is_same =
+            rows.is_none() && has_comment && old.table().is_ok_and(|old| is_declared_again(old, &table));
         return if is_same {
             make_files(metastore, caller, &new, &table, None)
         } else {
@@ -81,9 +83,12 @@ fn declared(
     // A Delta table is replaced where it is, and so keeps its history.
     let kept = old.filter(|old| old.format == DELTA && format == DELTA).and_then(|old| old.folder);
     let mut policy = old.map(|old| old.policy.clone()).unwrap_or_default();
-    let own = metastore.read(caller, |desk| rules::qualified_policy(desk, &new.policy))?;
-    policy.row_filter = own.row_filter.or(policy.row_filter);
-    policy.masks.extend(own.masks);
+    policy.add(metastore.read(caller, |desk| rules::qualified_policy(desk, &new.policy))?);
+    if old.is_some_and(|old| old.folder.is_some() && (!is_managed || old.format != format)) {
+        return Err(Error::invalid(
+            "another format or a LOCATION would delete this managed table's files and history; keep those, or drop it first",
+        ));
+    }
     Ok(Table {
         folder: is_managed.then(|| kept.unwrap_or_else(|| caller.new_id())),
         structure: (format != DELTA || metastore.is_rehearsal).then(|| new.structure.clone()),
@@ -194,7 +199,15 @@ fn make(
         if old.is_none() && desk.admit(Kind::Table, &new.object, Body::Securable)?.is_none() {
             return Ok(());
         }
-        rules::swap(desk, guarded.as_ref(), object)?;
+        let is_in_place =
+            old_table.is_some_and(|old| (old.folder, &old.options) == (table.folder, &table.options));
+        rules::swap(desk, guarded.as_ref(), object).map_err(|error| {
+            if is_in_place {
+                error.context("the table's rows are replaced, but not its comment or keys")
+            } else {
+                error
+            }
+        })?;
         old_folder.iter().try_for_each(|folder| desk.database.set_unclaimed(*folder, true))?;
         table.folder.iter().try_for_each(|folder| desk.database.set_unclaimed(*folder, false))
     })?;
@@ -226,6 +239,8 @@ fn make_files(
             caller.write(definition, rows, SaveMode::Overwrite)
         }
         Some(rows) => caller.write(definition, rows, SaveMode::ErrorIfExists),
+        // This checks its options.
+        None if table.folder.is_some() => caller.structure(&definition).map(drop),
         None => Ok(()),
     }
 }

@@ -45,7 +45,7 @@ pub(crate) fn open(format: &str, request: &SinkRequest<'_>) -> Result<Box<dyn Si
 
     let layout = Layout { folder, partitioning, encoding, max_rows_per_file, statistics: None };
     Ok(match request.mode {
-        WriteMode::Stream(_) => Box::new(stream::StreamSink::new(layout)?),
+        WriteMode::Stream(_) => Box::new(stream::StreamSink::new(layout, request.is_table)?),
         WriteMode::Batch(mode) => Box::new(batch::BatchSink::new(layout, mode)),
     })
 }

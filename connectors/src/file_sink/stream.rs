@@ -9,6 +9,7 @@ use crate::data_files::{Attempt, Layout, Leftovers, all_exist};
 use crate::delta;
 
 pub(super) struct StreamSink {
+    is_table: bool,
     layout: Layout,
     log: Log,
     attempt: Attempt,
@@ -17,8 +18,9 @@ pub(super) struct StreamSink {
 }
 
 impl StreamSink {
-    pub(super) fn new(layout: Layout) -> Result<Self> {
+    pub(super) fn new(layout: Layout, is_table: bool) -> Result<Self> {
         Ok(Self {
+            is_table,
             log: Log::of(&layout.folder)?,
             layout,
             attempt: Attempt::default(),
@@ -49,6 +51,11 @@ impl Sink for StreamSink {
         })?;
         if !is_ours {
             if folder.list_all()?.iter().any(|file| !file.location.name().starts_with(['.', '_'])) {
+                if self.is_table {
+                    return Err(Error::invalid(format!(
+                        "{folder} already holds files, which a stream's log would hide from the table; use a Delta table"
+                    )));
+                }
                 tracing::warn!(
                     "{folder} already holds files; readers that follow this query's log will not see them"
                 );

@@ -58,6 +58,8 @@ pub enum Access {
     Inspect,
     /// Replacing or rewriting all its rows, seen or not.
     Rewrite,
+    /// The same, and its columns or its rules too.
+    Redefine,
 }
 
 /// The ways to data that pass no table's name.
@@ -76,14 +78,7 @@ pub enum Stored {
     /// A table, and what it hides.
     Table(Definition, Option<(Origin, Policy)>),
     /// A view.
-    View {
-        /// Whose it is.
-        origin: Origin,
-        /// What it shows.
-        view: View,
-        /// Whether the caller could change it, so that it need hide nothing from them.
-        is_callers: bool,
-    },
+    View(Origin, View),
     /// Rows about the catalog itself.
     Rows(DataFrame),
 }
@@ -139,6 +134,8 @@ pub struct Origin {
     pub name: Name,
     /// The user or the group with whose rights the SQL runs.
     pub owner: String,
+    /// Whether the session's user manages it, so that it need hide no error or plan from them.
+    pub is_users: bool,
     /// Where its names are found.
     pub setting: Setting,
 }

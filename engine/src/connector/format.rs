@@ -69,11 +69,21 @@ pub struct SinkRequest<'a> {
     pub mode: WriteMode,
     /// The streaming query's name, if it has one.
     pub query_name: Option<&'a str>,
+    /// Whether the user named a table, and not a path.
+    #[doc(hidden)]
+    pub is_table: bool,
     /// The query, unless the rows are the engine's own.
     pub(crate) plan: Option<&'a LogicalPlan>,
 }
 
 impl SinkRequest<'_> {
+    /// Whether the query reads what it writes.
+    #[doc(hidden)]
+    pub fn reads_target(&self) -> Result<bool> {
+        let Some((plan, target)) = self.plan.zip(self.path.as_ref()) else { return Ok(false) };
+        Ok(crate::batch::tables_of(plan)?.iter().any(|table| table.reads_below(target)))
+    }
+
     /// For a sink that replaces rows in update mode: the indices in `schema` of the columns that identify a group.
     ///
     /// A batch has at most one row for each group, and nulls count as equal. An aggregate with no keys gives no

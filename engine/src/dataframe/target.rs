@@ -3,7 +3,7 @@
 use tailrace_sql::catalog::{NewObject, NewTable, OnExisting, Structure};
 use tailrace_sql::edit::TableName;
 use tailrace_sql::functions::col;
-use tailrace_sql::types::{schema_ddl, type_ddl};
+use tailrace_sql::types::{quote_name, schema_ddl, type_ddl};
 
 use super::{DataFrame, IntoPath};
 use crate::catalog::{Access, Definition, Right};
@@ -14,6 +14,20 @@ pub(super) const CHECKPOINT_LOCATION: &str = "checkpointLocation";
 pub(super) const QUERY_NAME: &str = "queryName";
 /// The options that are a query's, and not its sink's.
 const QUERY_OPTIONS: [&str; 2] = [CHECKPOINT_LOCATION, QUERY_NAME];
+
+/// The options of a table that are for its readers alone, and hide no row that is written.
+const READ_OPTIONS: [&str; 10] = [
+    "enforceSchema",
+    "ignoreChanges",
+    "ignoreDeletes",
+    "inferSchema",
+    "latestFirst",
+    "maxBytesPerTrigger",
+    "maxFilesPerTrigger",
+    "mode",
+    "recursiveFileLookup",
+    "skipChangeCommits",
+];
 
 #[derive(Clone, Debug)]
 pub(super) struct Target {
@@ -99,24 +113,34 @@ impl Target {
                     "table `{name}` has the columns ({declared}), but the query gives ({given}); select and cast to match"
                 )));
             }
-            let in_order = declared
-                .fields()
-                .iter()
-                .map(|field| col(&format!("`{}`", field.name().replace('`', "``"))).alias(field.name()));
+            let in_order =
+                declared.fields().iter().map(|field| col(&quote_name(field.name())).alias(field.name()));
             self.frame = self.frame.select(in_order)?;
         }
         self.options.remove("path");
-        self.aim_at(table.clone());
+        self.aim_at(table.clone())?;
         self.table = Some((table_name, table));
         Ok(())
     }
 
-    pub(super) fn aim_at(&mut self, mut table: Definition) {
+    pub(super) fn aim_at(&mut self, mut table: Definition) -> Result<()> {
+        let is_pattern =
+            |path: &&str| path.contains(['*', '?', '{', '[']) && !std::path::Path::new(path).exists();
+        if let Some(path) = table.options.get("path").filter(is_pattern).filter(|_| table.format != "delta") {
+            return Err(Error::invalid(format!(
+                "the table's path, {path}, is a pattern; write to a table of one folder"
+            )));
+        }
+        table.options = table.options.without(&READ_OPTIONS);
+        if table.format == "csv" {
+            table.options.remove("multiLine");
+        }
         table.options.extend(&self.options);
         (self.format, self.options) = (Some(table.format), table.options);
         if !table.partition_by.is_empty() {
             self.partition_by = table.partition_by;
         }
+        Ok(())
     }
 
     /// Fails unless the user may write so. Options and the mode may have been set after the table was.
@@ -138,7 +162,12 @@ impl Target {
             WriteMode::Batch(SaveMode::Overwrite)
                 | WriteMode::Stream(OutputMode::Complete | OutputMode::Update)
         );
-        let (now, _) = session.locate_table(name, if replaces { Access::Rewrite } else { Access::Append })?;
+        let access = match (self.options.contains("overwriteSchema"), replaces) {
+            (true, _) => Access::Redefine,
+            (false, true) => Access::Rewrite,
+            (false, false) => Access::Append,
+        };
+        let (now, _) = session.locate_table(name, access)?;
         if now.options.get("path") == table.options.get("path") {
             return Ok(());
         }
@@ -168,6 +197,7 @@ impl Target {
             partition_by: &partition_by,
             mode,
             query_name,
+            is_table: self.table.is_some(),
             plan: Some(self.frame.relation.plan()),
         };
         session.format(&format)?.sink(&request)

@@ -68,7 +68,7 @@ impl Writer {
 
     /// Writes rows that already have the table's columns. It checks no privilege.
     pub(crate) fn save_at(mut self, table: Definition) -> Result<()> {
-        self.target.aim_at(table);
+        self.target.aim_at(table)?;
         self.write()
     }
 

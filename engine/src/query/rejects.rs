@@ -208,6 +208,7 @@ fn open_sink(session: &Session, table: &Location, run: &Run<'_>) -> Result<(Box<
         partition_by: &[],
         mode: WriteMode::Stream(OutputMode::Append),
         query_name: None,
+        is_table: false,
         plan: None,
     })?;
     match sink.open(run) {

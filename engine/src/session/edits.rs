@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use tailrace_sql::catalog::Policy;
+use tailrace_sql::catalog::{Policy, Structure};
 use tailrace_sql::edit::{Destination, Edit, Insert, Moment, TableName, Target};
 use tailrace_sql::functions::col;
 use tailrace_sql::types::quote_name;
@@ -22,23 +22,31 @@ impl Session {
             (Access::Append, SaveMode::Append)
         };
         let (definition, _) = self.locate_table(table, access)?;
-        let opened = self.open(&definition, false)?.0;
-        let table = Destination::new(opened.schema().fields().clone(), &opened.structure());
+        let table = match &definition.schema {
+            // Its folder may not exist yet.
+            Some(declared) if definition.format != "delta" => {
+                Destination::new(declared.fields().clone(), &Structure::default())
+            }
+            _ => {
+                let opened = self.open(&definition, false)?.0;
+                Destination::new(opened.schema().fields().clone(), &opened.structure())
+            }
+        };
         let rows = self.resolve_with(|tables| insert.rows(&table, tables, &self.dialect()))?;
         DataFrame::new(self.clone(), rows).write().mode(mode).save_at(definition)
     }
 
     pub(super) fn edit(&self, table: &TableName, edit: &Edit) -> Result<DataFrame> {
         let access = match edit {
-            // The check of a new constraint shows a row that breaks it.
-            Edit::Rows(_) | Edit::Alter(_) => Access::Change,
+            Edit::Rows(_) => Access::Change,
+            Edit::Alter(_) | Edit::Restore(_) => Access::Redefine,
             Edit::History(_) | Edit::Detail => Access::Inspect,
             _ => Access::Rewrite,
         };
         let (definition, policy) = self.locate_table(table, access)?;
         self.edit_at(&definition, edit, None, policy.as_ref()).map_err(|error| match &policy {
             // An updated row holds the stored values of its masked columns.
-            Some((origin, policy)) if !policy.masks.is_empty() => conceal(error, &origin.title()),
+            Some((origin, policy)) if !policy.masks.is_empty() => conceal(error, origin),
             _ => error,
         })
     }
@@ -53,6 +61,11 @@ impl Session {
         let path = options
             .get("path")
             .ok_or_else(|| Error::invalid("this table has no files; give it a LOCATION"))?;
+        if options.contains("versionAsOf") || options.contains("timestampAsOf") {
+            return Err(Error::unsupported(
+                "a table that is declared as of some version takes no statement but a query",
+            ));
+        }
         let checks_retention = self.shared.settings.read().checks_retention;
         self.format(format)?.edit(&EditRequest {
             session: self,

@@ -66,9 +66,7 @@ impl Session {
                         streaming,
                     );
                 }
-                Stored::View { origin, view, is_callers } => {
-                    self.read_view(name, &origin, &view, is_callers)?
-                }
+                Stored::View(origin, view) => self.read_view(&origin, &view)?,
                 Stored::Rows(rows) => rows.into_relation(),
             },
         };
@@ -115,7 +113,7 @@ impl Session {
                 }
             },
         };
-        if matches!(access, Access::Read | Access::Inspect | Access::Change) {
+        if matches!(access, Access::Read | Access::Inspect | Access::Change | Access::Redefine) {
             self.require_for(&outside.format, Right::ReadFiles)?;
         }
         if !matches!(access, Access::Read | Access::Inspect) {
@@ -149,21 +147,31 @@ impl Session {
         self.leaf(name, table, if streaming { Role::Stream(options.fingerprint()) } else { Role::Static })
     }
 
-    fn read_view(&self, name: &Name, origin: &Origin, view: &View, is_callers: bool) -> Result<Relation> {
+    fn read_view(&self, origin: &Origin, view: &View) -> Result<Relation> {
         let rows = self.on_behalf_of(origin, |owner| {
             Ok(owner
                 .resolve(&tailrace_sql::parse_query(&view.text)?)?
                 .as_view(&view.sources, &view.columns)?)
         })?;
-        if is_callers {
+        self.sealed(origin, rows)
+    }
+
+    /// The rows of a view or a function, which show nothing else to a user who does not manage it.
+    pub(super) fn sealed(&self, origin: &Origin, rows: Relation) -> Result<Relation> {
+        if origin.is_users {
             Ok(rows)
+        } else if !rows.plan().all_out_ref_exprs().is_empty() {
+            Err(Error::unsupported(format!(
+                "only the owner of {} can use it with LATERAL; give it constants",
+                origin.title()
+            )))
         } else if rows.is_streaming() {
             Err(Error::unsupported(format!(
                 "{} reads a stream, so only its owner can use it; stream from a table with a row filter or masks",
                 origin.title()
             )))
         } else {
-            self.read_table(name.last(), Arc::new(Sealed::new(self, &origin.title(), rows, None)), false)
+            self.read_table(origin.name.last(), Arc::new(Sealed::new(self, origin, rows, None)), false)
         }
     }
 }

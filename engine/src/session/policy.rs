@@ -23,7 +23,7 @@ impl Session {
         further: Vec<Column>,
     ) -> Result<Sealed> {
         let all = self.read_table("stored", Arc::clone(&table), false)?;
-        Ok(Sealed::new(self, &origin.title(), self.apply_policy(&all, origin, policy, further)?, Some(table)))
+        Ok(Sealed::new(self, origin, self.apply_policy(&all, origin, policy, further)?, Some(table)))
     }
 
     pub(crate) fn apply_policy(

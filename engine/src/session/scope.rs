@@ -85,8 +85,11 @@ impl Session {
     }
 
     pub(crate) fn dialect(&self) -> Dialect {
-        let names = SessionNames { shared: Arc::downgrade(&self.shared), scope: self.scope.clone() };
-        self.impersonal_dialect().with_namespace(Arc::new(names))
+        self.impersonal_dialect().with_namespace(Arc::new(self.names()))
+    }
+
+    fn names(&self) -> SessionNames {
+        SessionNames { shared: Arc::downgrade(&self.shared), scope: self.scope.clone() }
     }
 
     /// Resolves stored SQL with its owner's rights and its own setting.
@@ -159,8 +162,10 @@ impl Session {
         }
         let stored = self.has_catalog().then(|| self.ask(|catalog, caller| catalog.function(caller, name)));
         let Some((origin, function)) = stored.transpose()?.flatten() else { return Ok(None) };
-        self.on_behalf_of(&origin, |session| session.resolve_function(&origin.name, &function, first_id))
-            .map(Some)
+        let routine = self
+            .on_behalf_of(&origin, |session| session.resolve_function(&origin.name, &function, first_id))?;
+        let names = self.names();
+        Ok(Some(routine.with_seal(move |rows| names.with(|session| session.sealed(&origin, rows)))))
     }
 }
 

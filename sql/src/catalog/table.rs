@@ -136,6 +136,12 @@ impl Policy {
         self.calls().next().is_none()
     }
 
+    /// Takes on the row filter and the masks of another, in place of its own of the same rows or columns.
+    pub fn add(&mut self, other: Self) {
+        self.row_filter = other.row_filter.or(self.row_filter.take());
+        self.masks.extend(other.masks);
+    }
+
     /// The row filter and the masks.
     pub fn calls(&self) -> impl Iterator<Item = &PolicyCall> {
         self.row_filter.iter().chain(self.masks.values())

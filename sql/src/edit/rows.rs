@@ -131,6 +131,16 @@ impl RowEdit {
                 input = input.filter_in(context, &condition)?;
             }
             let (effect, values) = self.values(table, stored, action, source)?;
+            values
+                .iter()
+                .flatten()
+                .try_for_each(|value| input.check_per_row(context, "an assignment", value))?;
+            if self.join.is_some() && input.draws_chance()? {
+                return Err(Error::unsupported(
+                    "a condition of MERGE is worked out once for each clause, so it cannot be random or volatile; \
+                     compute it in the source",
+                ));
+            }
             let id = if effect == Effect::Insert { lit(-1_i64) } else { id.clone() };
             // Nothing is generated for a row that goes.
             let plain = Destination { columns: table.columns.clone(), generated: Vec::new() };

@@ -3,6 +3,7 @@
 use super::Parser;
 use crate::catalog::{ColumnDefinition, Command, Key, NewObject, NewTable, Policy, PolicyCall, Structure};
 use crate::column::Kind;
+use crate::resolve::same_name;
 use crate::types::quote_name;
 use crate::{Error, Result};
 
@@ -53,6 +54,11 @@ impl Parser<'_> {
         ])?;
         if self.eat("AS") || self.sees_query() {
             table.query = Some(self.query()?);
+        }
+        if table.format.as_ref().is_some_and(|format| format != "delta") {
+            // As in Spark, and as a reader of the folders finds them.
+            let Structure { columns, partition_by, .. } = &mut table.structure;
+            columns.sort_by_key(|column| partition_by.iter().position(|key| same_name(key, &column.name)));
         }
         let has_path = table.options.iter().any(|(key, _)| key.eq_ignore_ascii_case("path"));
         let Structure { columns, partition_by, cluster_by, .. } = &table.structure;

@@ -24,6 +24,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, Extension, Limit, LogicalPlan, Projection, lit};
 
 pub use join::{JoinOn, JoinType};
@@ -35,7 +36,7 @@ use crate::catalog::ColumnDefinition;
 use crate::column::{Column, Kind};
 use crate::functions::col;
 use crate::interval::Interval;
-use crate::plan::{WatermarkNode, spark_name};
+use crate::plan::{WatermarkNode, is_random, spark_name};
 use crate::resolve::{Attribute, Clause, Context, Resolver, Typed, check_placement, find_column, same_name};
 use crate::{Dialect, Error, Result, limits, types};
 
@@ -225,6 +226,22 @@ impl Relation {
         let condition =
             Resolver::new(context, &self.0.attributes, Clause::Row("WHERE")).condition(condition)?;
         self.with_plan(context, filter(self.0.full_plan.clone(), condition.value.expr)?)
+    }
+
+    /// Fails unless `value` is one value for each row: no aggregate, window or generator.
+    pub(crate) fn check_per_row(&self, context: &Context, place: &'static str, value: &Column) -> Result<()> {
+        Resolver::new(context, &self.0.attributes, Clause::Row(place)).resolve(value).map(drop)
+    }
+
+    /// Whether its rows may differ from one run to the next.
+    pub(crate) fn draws_chance(&self) -> Result<bool> {
+        let mut draws = false;
+        self.0.full_plan.apply_with_subqueries(|step| {
+            draws |=
+                step.expressions().iter().any(|expr| expr.exists(|part| Ok(is_random(part))).unwrap_or(true));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(draws)
     }
 
     fn distinct_in(&self, context: &Context) -> Result<Self> {

@@ -37,6 +37,7 @@ pub struct Routine {
     /// Each with its default.
     parameters: Vec<(Attribute, Option<Typed>)>,
     body: Body,
+    seal: Box<dyn Fn(Relation) -> Result<Relation> + Send>,
     next_id: u32,
     deepest: usize,
 }
@@ -93,11 +94,17 @@ impl FunctionDefinition {
         };
         let (next_id, deepest) = (context.next_id(), context.deepest());
         let parameters = attributes.into_iter().zip(defaults).collect();
-        Ok(Routine { name: name.clone(), parameters, body, next_id, deepest })
+        Ok(Routine { name: name.clone(), parameters, body, seal: Box::new(Ok), next_id, deepest })
     }
 }
 
 impl Routine {
+    /// The same, with the rows of each call passed through `seal`, if it gives a table.
+    #[must_use]
+    pub fn with_seal(self, seal: impl Fn(Relation) -> Result<Relation> + Send + 'static) -> Self {
+        Self { seal: Box::new(seal), ..self }
+    }
+
     /// The type of its result, unless that is a table.
     pub fn data_type(&self) -> Option<&DataType> {
         match &self.body {
@@ -136,7 +143,7 @@ impl Routine {
         let given =
             arguments.iter().map(|argument| resolver.resolve(argument)).collect::<Result<Vec<_>>>()?;
         let bound = self.bind(context, &given, &[])?;
-        rows.with_plan(context, bound.in_plan(rows.plan().clone())?)
+        (self.seal)(rows.with_plan(context, bound.in_plan(rows.plan().clone())?)?)?.adopted(context)
     }
 
     fn bind<'a>(&'a self, context: &Context, given: &[Resolved], row: &'a [Attribute]) -> Result<Bound<'a>> {

@@ -44,7 +44,7 @@ fn every_way_of_reading_is_filtered_and_masked() {
     let feed = ann.session.read_stream().option("readChangeFeed", true).table("staff").unwrap();
     feed.create_or_replace_temp_view("feed");
     ann.load("SELECT ssn, _change_type AS change FROM feed", "fed").unwrap();
-    assert_eq!(ann.shown("SELECT * FROM joined, fed"), "*** *** insert");
+    assert_eq!(ann.shown("SELECT joined.ssn AS joined, fed.* FROM joined, fed"), "*** *** insert");
 }
 
 #[test]
@@ -110,8 +110,9 @@ fn what_would_reach_hidden_rows_or_lift_the_policy_is_refused() {
         "DROP FUNCTION hide",
         "CREATE TABLE mine (ssn STRING MASK hide)",
     ]);
+    ann.run("CREATE TABLE other (id INT)");
     let counts =
-        || ann.stream("SELECT int(count(*)) AS id FROM STREAM staff", "counts").table("staff").unwrap();
+        || ann.stream("SELECT int(count(*)) AS id FROM STREAM other", "counts").table("staff").unwrap();
     let replacements = [
         ann.session.table("staff").unwrap().write().mode(SaveMode::Overwrite).save_as_table("staff"),
         counts().output_mode(OutputMode::Complete).start(None).map(drop),

@@ -1,7 +1,7 @@
 //! Users, groups, owners and grants.
 
-use tailrace::functions::{call, lit};
-use tailrace::{ErrorKind, SaveMode};
+use tailrace::functions::call;
+use tailrace::{Column, ErrorKind, SaveMode};
 
 use super::{User, Warehouse};
 
@@ -41,7 +41,7 @@ fn a_view_lends_its_owners_rights_to_its_own_query_alone() {
          GRANT CREATE TABLE ON SCHEMA default TO ann, cy; GRANT SELECT ON sales TO ann"
     ));
     let (ann, cy) = (it.user("ann"), it.user("cy"));
-    let built_on = cy.session.table("ids").unwrap().select([call("private", [lit(1); 0])]);
+    let built_on = cy.session.table("ids").unwrap().select([call("private", Vec::<Column>::new())]);
     assert_eq!(built_on.unwrap_err().kind(), ErrorKind::PermissionDenied);
     cy.is_denied(&[
         "SELECT private() FROM ids",
@@ -121,8 +121,8 @@ fn paths_and_state_need_privileges_of_their_own() {
         "{PEOPLE}; CREATE TABLE ext LOCATION '$here/ext' AS TABLE sales; CREATE TABLE raw (id INT) USING json LOCATION '$here/in';
          GRANT ALL PRIVILEGES ON SCHEMA default TO ann"
     ));
-    let (ann, state) = (it.user("ann"), "SELECT count(*) FROM read_statestore('$here/distinct')");
-    it.admin.load("SELECT DISTINCT email FROM STREAM sales", "distinct").unwrap();
+    let (ann, state) = (it.user("ann"), "SELECT count(*) FROM read_statestore('$here/limited')");
+    it.admin.load("SELECT email FROM STREAM sales LIMIT 5", "limited").unwrap();
     ann.is_denied(&[
         "SELECT * FROM delta.`$here/ext`",
         "SELECT * FROM delta.`$here/ext` VERSION AS OF 0",
@@ -146,7 +146,7 @@ fn paths_and_state_need_privileges_of_their_own() {
         session.table("sales").unwrap().write().format("delta").mode(SaveMode::Append).save(&ext),
         ann.stream("SELECT * FROM STREAM sales", "a").table("sales").unwrap().start(&ext).map(drop),
         ann.stream("SELECT * FROM STREAM sales", "b").rejects_table(&ext).to_table("copy").map(drop),
-        ann.load("SELECT DISTINCT email FROM STREAM sales", "distinct"),
+        ann.load("SELECT email FROM STREAM sales LIMIT 5", "limited"),
     ];
     assert_eq!(outcomes.map(|outcome| outcome.unwrap_err().kind()), [ErrorKind::PermissionDenied; 6]);
     assert!(session.read().option("path", ext.display()).table("raw").is_err());
@@ -155,15 +155,42 @@ fn paths_and_state_need_privileges_of_their_own() {
     assert_eq!(ann.shown("SELECT count(*) FROM delta.`$here/ext`"), "2");
     ann.is_denied(&["DELETE FROM delta.`$here/ext`", state]);
     it.admin.run("GRANT SELECT ON ANY STATE TO ann");
-    assert_eq!(ann.shown(state), "2");
+    assert_eq!(ann.shown(state), "1");
 }
 
 #[test]
 fn a_checkpoint_is_its_users_until_one_who_may_see_more_runs_it() {
     let it = Warehouse::after(&format!("{PEOPLE}; GRANT ALL PRIVILEGES ON SCHEMA default TO ann, cy"));
-    let load = |user| {
-        it.user(user).load("SELECT DISTINCT email FROM STREAM sales", "emails").map_err(|it| it.kind())
-    };
+    let load =
+        |user| it.user(user).load("SELECT email FROM STREAM sales LIMIT 5", "emails").map_err(|it| it.kind());
     let denied = Err(ErrorKind::PermissionDenied);
     assert_eq!(["ann", "ann", "cy", "admin", "ann"].map(load), [Ok(()), Ok(()), denied, Ok(()), denied]);
+}
+
+#[test]
+fn a_checkpoint_is_one_place_by_any_name_and_lies_in_no_table() {
+    let it = Warehouse::after(&format!(
+        "{PEOPLE}; GRANT SELECT ON sales TO ann; CREATE TABLE raw (id INT) USING json LOCATION '$here/in'"
+    ));
+    let run = |user, checkpoint| {
+        let writer =
+            it.user(user).stream("SELECT * FROM STREAM sales", checkpoint).foreach_batch(|_, _| Ok(()));
+        writer.start(None).and_then(|query| query.await_termination()).is_ok()
+    };
+    assert!(run("ann", "own") && !run("ann", "in/own") && !run("ann", "warehouse/catalog.db-journal"));
+    std::os::unix::fs::symlink(it.scratch.path("own"), it.scratch.path("link")).unwrap();
+    assert!(run("admin", "link") && !run("ann", "own"));
+}
+
+#[test]
+fn a_table_function_hides_rows_as_a_view_does() {
+    let it = Warehouse::after(&format!(
+        "{PEOPLE}; CREATE VIEW small AS SELECT * FROM sales WHERE id IN (SELECT id FROM sales WHERE total < 100);
+         CREATE FUNCTION from_id(n INT) RETURNS TABLE RETURN SELECT * FROM small WHERE id >= n;
+         GRANT EXECUTE ON FUNCTION from_id TO ann; GRANT MODIFY ON sales TO ann"
+    ));
+    let ann = it.user("ann");
+    assert_eq!(ann.shown("SELECT id FROM from_id(0) WHERE IF(id = 2, raise_error(email), true)"), "1");
+    ann.fails("SELECT * FROM range(2) AS r, LATERAL from_id(r.id)", "LATERAL");
+    ann.is_denied(&["RESTORE sales TO VERSION AS OF 0"]);
 }

@@ -1,4 +1,5 @@
 use serde_json::json;
+use tailrace::udf::ScalarFunction;
 use tailrace::{ErrorKind, SaveMode, Session};
 
 use super::Warehouse;
@@ -69,6 +70,7 @@ fn what_cannot_be_honoured_is_refused_by_name_and_leaves_nothing() {
         ("(id INT CHECK (id > 0)) USING parquet", "needs a Delta table"),
         ("(id INT REFERENCES parent)", "primary key"),
         ("(id INT) LOCATION '$here/warehouse/tables/x'", "managed tables"),
+        ("(id INT) USING parquet LOCATION '$here'", "holds the warehouse"),
         ("AS SELECT 1 / (id - 5) AS x FROM range(10)", "zero"),
         ("AS SELECT * FROM STREAM parent", "stream"),
         ("", "needs columns"),
@@ -131,8 +133,11 @@ fn replacing_a_table_keeps_its_history_and_a_failed_replacement_changes_nothing(
     it.admin.fails("CREATE TABLE t (id INT)", "already exists");
     assert_eq!(it.admin.shown("CREATE TABLE IF NOT EXISTS t (z INT); TABLE t"), "-1 x");
     assert_eq!(it.admin.shown("SELECT * FROM t VERSION AS OF 1"), "1");
-    assert_eq!(it.admin.shown("CREATE OR REPLACE TABLE t USING json AS SELECT k FROM t; TABLE t"), "x");
-    assert_eq!(it.managed_folders(), 1);
+    it.admin.fails("CREATE OR REPLACE TABLE t USING parquet LOCATION '$here/typo'", "drop it first");
+    it.admin
+        .run("CREATE TABLE j USING json AS TABLE t; CREATE OR REPLACE TABLE j USING json AS SELECT k FROM j");
+    it.admin.fails("CREATE OR REPLACE TABLE j (id INT) USING json OPTIONS (typo 1)", "unknown option");
+    assert_eq!((it.admin.shown("TABLE j").as_str(), it.managed_folders()), ("x", 2));
 }
 
 #[test]
@@ -241,4 +246,55 @@ fn a_table_is_described_as_it_was_declared() {
         let count = admin.shown(&format!("SELECT count(*) FROM information_schema.{name}"));
         assert_eq!(count == "0", ["routine_privileges", "table_privileges"].contains(&name), "{name}");
     }
+}
+
+#[test]
+fn a_table_of_files_keeps_the_rows_that_are_inserted() {
+    let it = Warehouse::after(
+        r"CREATE TABLE parts (p INT, id INT) USING parquet PARTITIONED BY (p) LOCATION '$here/new';
+          INSERT INTO parts VALUES (100, 1); INSERT INTO parts VALUES (200, 1);
+          CREATE TABLE lines (s STRING) USING csv OPTIONS (multiLine true, maxFilesPerTrigger 1); INSERT INTO lines VALUES ('a\nb');
+          CREATE TABLE words AS SELECT 'c' AS s; CREATE TABLE some (id INT) USING parquet LOCATION '$here/new/p=1/*.parquet'",
+    );
+    it.admin.fails("INSERT INTO some VALUES (1)", "is a pattern");
+    assert!(
+        it.admin.load("SELECT * FROM STREAM words", "lines").unwrap_err().to_string().contains("would hide")
+    );
+    assert_eq!(it.admin.shown("SELECT id, p, s FROM parts, lines"), r"100 1 a\nb, 200 1 a\nb");
+}
+
+#[test]
+fn an_overwrite_from_the_table_itself_loses_no_other_writers_row() {
+    let it = Warehouse::after("CREATE TABLE t AS SELECT 1 AS id");
+    let other = it.user("admin");
+    let meanwhile = ScalarFunction::new("meanwhile", &["INT"], "INT", move |arguments, _| {
+        std::thread::scope(|scope| drop(scope.spawn(|| other.run("INSERT INTO t VALUES (2)"))));
+        Ok(arguments[0].clone())
+    });
+    it.admin.session.register_function(meanwhile).unwrap();
+    it.admin.fails("INSERT OVERWRITE t SELECT meanwhile(id) FROM t", "run it again");
+    assert_eq!(it.admin.shown("TABLE t"), "1, 2");
+}
+
+#[test]
+fn a_statement_whose_rows_would_not_be_one_for_one_is_refused() {
+    let it = Warehouse::after("CREATE TABLE t LOCATION '$here/t' AS SELECT 1 AS id");
+    let refused = [
+        ("MERGE INTO t USING t AS s ON t.id = s.id WHEN MATCHED AND rand() < 0.5 THEN DELETE", "random"),
+        (
+            "MERGE INTO t USING t AS s ON false WHEN NOT MATCHED THEN INSERT (id) VALUES (explode(array(1, 2)))",
+            "makes rows",
+        ),
+        ("UPDATE t SET id = row_number() OVER (ORDER BY id)", "an assignment"),
+        (
+            "CREATE TEMP VIEW old USING delta OPTIONS (path '$here/t', versionAsOf 0); DELETE FROM old",
+            "as of",
+        ),
+    ];
+    refused.iter().for_each(|(sql, words)| it.admin.fails(sql, words));
+    it.admin.run(
+        "CREATE TABLE inner LOCATION '$here/t/x=1' AS TABLE t;
+         SET spark.databricks.delta.retentionDurationCheck.enabled = false; VACUUM t RETAIN 0 HOURS",
+    );
+    assert_eq!(it.admin.shown("TABLE `inner`"), "1");
 }

@@ -6,6 +6,7 @@
 //!    its own. So no commit lands on a table whose `txn` or definition we have not seen.
 //! 3. Staged files are published only to the columns, partitioning and constraints that they were checked against.
 //! 4. A batch that replaces rows by key is published only as the version after the one in which it looked for them.
+//!    An overwrite that reads the table is published only as the version after the one that the sink opened.
 
 mod compact;
 mod definition;
@@ -107,6 +108,14 @@ impl DeltaSink {
                 }
                 self.checkpoint_log_if_due();
                 return Ok(());
+            }
+            if settings.reads_table && settings.replaces() {
+                let message = format!(
+                    "another writer changed Delta table {} while this write, which reads it, was to replace it; \
+                     nothing was written, so run it again",
+                    log.table
+                );
+                return Err(Error::new(ErrorKind::ConcurrentRun, message));
             }
             self.log_checkpoint = None;
             head.catch_up(settings, attempt.query_id)?;

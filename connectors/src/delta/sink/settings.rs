@@ -26,6 +26,8 @@ pub(super) struct Settings {
     pub(super) compacts: Option<bool>,
     pub(super) codec: Codec,
     pub(super) max_rows_per_file: Option<u64>,
+    /// Whether a batch write is worked out from the table itself.
+    pub(super) reads_table: bool,
     user_metadata: Option<String>,
     /// The `txnAppId` and `txnVersion` of a batch write.
     transaction: Option<(String, u64)>,
@@ -55,6 +57,7 @@ impl Settings {
             compacts: options.flag("autoCompact")?,
             codec: Parquet::codec(&mut options)?,
             max_rows_per_file: options.count("maxRecordsPerFile")?,
+            reads_table: matches!(request.mode, WriteMode::Batch(_)) && request.reads_target()?,
             user_metadata: options.text("userMetadata").map(str::to_owned),
             transaction: transaction(request.mode, &mut options)?,
         };
@@ -81,6 +84,7 @@ impl Settings {
             compacts: None,
             codec: Parquet::codec(&mut Options::default().reader("a statement"))?,
             max_rows_per_file: None,
+            reads_table: false,
             user_metadata: None,
             transaction: None,
         })
@@ -128,7 +132,7 @@ impl Settings {
             "operation": operation,
             "operationParameters": parameters,
             "isolationLevel": "Serializable",
-            "isBlindAppend": !self.removes_rows(),
+            "isBlindAppend": !self.removes_rows() && !self.reads_table,
             "txnId": format!("{query_id}-{epoch}-{batch}"),
         });
         if let Some(text) = &self.user_metadata {

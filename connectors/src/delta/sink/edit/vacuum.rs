@@ -25,8 +25,12 @@ pub(super) fn run(transaction: &Transaction<'_>, hours: Option<f64>, is_dry_run:
     let found = table.list_all()?;
     let needed = needed_since(transaction, cutoff_micros)?;
     let old = found.into_iter().filter(|file| file.modified_micros < cutoff_micros).map(|file| file.location);
-    let unneeded =
-        old.filter(|file| is_tables_own(file, table) && !needed.contains(&file.to_string())).collect_vec();
+    let unneeded = old
+        .filter(|file| {
+            is_tables_own(file, table, &transaction.shape.partition_columns)
+                && !needed.contains(&file.to_string())
+        })
+        .collect_vec();
     let paths = if is_dry_run {
         unneeded.iter().map(Location::to_string).sorted().collect()
     } else {
@@ -73,12 +77,15 @@ fn needed_since(transaction: &Transaction<'_>, cutoff_micros: i64) -> Result<Has
 }
 
 /// Users keep checkpoints and other tables in a table's folder, so only what looks like its own data may go.
-fn is_tables_own(file: &Location, table: &Location) -> bool {
+fn is_tables_own(file: &Location, table: &Location, partition_columns: &[String]) -> bool {
+    let is_partition = |folder: &str| {
+        folder.split_once('=').is_some_and(|(key, _)| partition_columns.iter().any(|it| it == key))
+    };
     let name = file.name();
     let is_data =
         name.ends_with(".parquet") || (name.starts_with("deletion_vector_") && name.ends_with(".bin"));
     let mut folders = file.relative_to(table).unwrap_or_default().split('/').rev().skip(1);
     is_data
         && !name.starts_with(['_', '.'])
-        && folders.all(|folder| folder.contains('=') || folder == feed::FOLDER)
+        && folders.all(|folder| is_partition(folder) || folder == feed::FOLDER)
 }
