@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tailrace_engine::catalog::{ADMIN, Caller};
 use tailrace_engine::{Error, Result};
-use tailrace_sql::catalog::{Change, Kind, Name, NewView, Policy, Structure};
+use tailrace_sql::catalog::{Change, Kind, Name, Policy, Structure};
 use tailrace_sql::edit::{Alteration, Edit};
 
 use super::{create, rules};
@@ -41,10 +41,9 @@ pub(super) fn run(
         Change::Members { are_added, names } => {
             return metastore.write(caller, |desk| set_members(desk, old.name.last(), names, *are_added));
         }
-        Change::Query(text) => {
+        Change::Query(view) => {
             new.owner = author;
-            let view = NewView { columns: Vec::new(), text: text.clone() };
-            new.body = create::view_body(caller, &new.origin(&caller.setting()), &view)?;
+            new.body = create::view_body(caller, &new.origin(&caller.setting()), view)?;
         }
         Change::AddKey(key) => {
             let structure = structure()?;

@@ -100,8 +100,11 @@ impl Session {
     }
 
     /// A new view, and its rows.
-    pub(crate) fn define_view(&self, NewView { columns: given, text }: &NewView) -> Result<(View, Relation)> {
-        let rows = self.resolve(&tailrace_sql::parse_query(text)?)?;
+    pub(crate) fn define_view(
+        &self,
+        NewView { columns: given, text, query }: &NewView,
+    ) -> Result<(View, Relation)> {
+        let rows = self.resolve(query)?;
         let mut columns =
             rows.schema().fields().iter().map(|field| ColumnDefinition::of(field)).collect_vec();
         let sources = columns.iter().map(|column| column.name.clone()).collect_vec();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::{FunctionDefinition, Key, Name, NewTable, PolicyCall, Privilege, Securable};
+use crate::Query;
 use crate::edit::{Alteration, TableName};
 
 /// The sorts of thing that have a name.
@@ -65,6 +66,8 @@ pub struct NewView {
     pub columns: Vec<(String, Option<String>)>,
     /// The text of its query.
     pub text: String,
+    /// The same, parsed where it stands in its script, to which errors point.
+    pub query: Query,
 }
 
 /// A statement about a catalog.
@@ -152,8 +155,8 @@ pub enum Change {
     Comment(Option<String>),
     /// What a Delta table would record itself. Other objects have some of it too.
     Structure(Alteration),
-    /// `ALTER VIEW ... AS`, and the text of the query.
-    Query(String),
+    /// `ALTER VIEW ... AS`.
+    Query(NewView),
     /// `ADD PRIMARY KEY` or `ADD FOREIGN KEY`.
     AddKey(Key),
     /// `DROP PRIMARY KEY`.

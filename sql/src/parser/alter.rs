@@ -65,7 +65,7 @@ impl Parser<'_> {
         } else if matches!(kind, Kind::Table | Kind::View) && self.eat("RENAME TO") {
             self.name().map(Change::Rename)
         } else if kind == Kind::View && self.eat("AS") {
-            self.as_written(Self::query).map(Change::Query)
+            self.view_query(Vec::new()).map(Change::Query)
         } else if kind == Kind::Group && self.sees_any(&["ADD", "DROP", "REMOVE"]) {
             Ok(Change::Members { are_added: self.advance().is("ADD"), names: self.members()? })
         } else if kind == Kind::Table {

@@ -140,7 +140,12 @@ impl Parser<'_> {
         }
         self.refuse(&["WITH SCHEMA", "WITH METRICS"])?;
         self.expect("AS")?;
-        Ok(Command::CreateView(object, NewView { columns, text: self.as_written(Self::query)? }))
+        Ok(Command::CreateView(object, self.view_query(columns)?))
+    }
+
+    pub(super) fn view_query(&mut self, columns: Vec<(String, Option<String>)>) -> Result<NewView> {
+        let (query, text) = self.as_written(Self::query)?;
+        Ok(NewView { columns, text, query })
     }
 
     fn create_function(&mut self, mut object: NewObject) -> Result<Command> {
@@ -170,15 +175,16 @@ impl Parser<'_> {
         self.refuse(&["LANGUAGE PYTHON", "LANGUAGE", "SQL SECURITY"])?;
         self.expect("RETURN")?;
         let body = match returns {
-            Returns::Value(_) => self.as_written(Self::function_body)?,
-            Returns::Table(_) => self.as_written(Self::query)?,
+            Returns::Value(_) => self.as_written(Self::function_body)?.1,
+            Returns::Table(_) => self.as_written(Self::query)?.1,
         };
         Ok(Command::CreateFunction(object, FunctionDefinition { parameters, returns, body }))
     }
 
     fn parameter(&mut self) -> Result<Parameter> {
         let (name, sql_type) = (self.identifier()?, self.type_text()?);
-        let default = self.eat("DEFAULT").then(|| self.as_written(Self::expression)).transpose()?;
+        let default =
+            self.eat("DEFAULT").then(|| self.as_written(Self::expression)).transpose()?.map(|(_, text)| text);
         self.comment()?;
         Ok(Parameter { name, sql_type, default })
     }
@@ -203,12 +209,12 @@ impl Parser<'_> {
         Ok(simpler.unwrap_or(body))
     }
 
-    /// The text that `parse` takes, with its line breaks and comments.
-    pub(super) fn as_written<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<String> {
+    /// What `parse` gives, and the text that it takes, with its line breaks and comments.
+    fn as_written<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, String)> {
         let start = self.peek().offset;
-        parse(self)?;
+        let parsed = parse(self)?;
         let end = self.tokens.get(self.next.saturating_sub(1)).map_or(start, |last| last.end());
-        Ok(self.sql.get(start..end).unwrap_or_default().to_owned())
+        Ok((parsed, self.sql.get(start..end).unwrap_or_default().to_owned()))
     }
 
     pub(super) fn type_text(&mut self) -> Result<String> {

@@ -232,7 +232,8 @@ impl Parser<'_> {
         } else if self.sees_call() {
             self.function_call()
         } else {
-            let name = self.dotted_name()?;
+            // A dot after `IDENTIFIER(...)` takes a field of that value.
+            let name = if self.eat("IDENTIFIER (") { self.name_in_text()? } else { self.dotted_name()? };
             if self.eat(". *") {
                 return self.star(name, position);
             }

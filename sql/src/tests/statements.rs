@@ -15,7 +15,7 @@ fn create_table_keeps_every_clause() {
         (table.object.name.to_string(), table.object.on_existing),
         ("a.`b c`".into(), OnExisting::Keep)
     );
-    let schema = types::parse_schema("id INT, s STRUCT<x: ARRAY<DECIMAL(5, 2)>>").unwrap();
+    let schema = types::parse_schema("s STRUCT<x: ARRAY<DECIMAL(5, 2)>>, id INT").unwrap();
     assert_eq!((table.structure.schema().unwrap(), table.format.as_deref()), (schema, Some("csv")));
     let options: Vec<_> = table.options.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
     assert_eq!(options, [("header", "true"), ("sep", "\t"), ("a.b", "-1"), ("path", "/in/it's")]);

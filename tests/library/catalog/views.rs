@@ -37,6 +37,7 @@ fn views_and_functions_that_would_never_end_are_refused() {
     );
     it.admin
         .fails("CREATE TEMP VIEW mine AS SELECT 1; CREATE VIEW v AS TABLE mine", "no table or view `mine`");
+    it.admin.fails("USE default;\nCREATE VIEW v AS SELECT typo", "line 2, column 25");
     let layers = itertools::join((2..40).map(|n| format!("CREATE VIEW v{n} AS TABLE v{}", n - 1)), ";");
     it.admin.fails(&layers, "32 deep");
     assert_eq!(it.admin.shown("TABLE v31"), "1");
