@@ -122,12 +122,7 @@ impl Source for SealedSource {
                 (shown.clone(), Arc::clone(&self.base), self.sealed.executor.clone());
             self.sealed.concealing(Split::new(move |emit| {
                 // A filter with a subquery may read its rows twice.
-                let mut batches = Vec::new();
-                stored.run(&mut |rows| {
-                    batches.push(rows);
-                    Ok(())
-                })?;
-                let part = Arc::new(RowsTable::new(&base.schema(), &batches)?);
+                let part = Arc::new(RowsTable::new(&base.schema(), &stored.collect()?)?);
                 executor.run(&with_table(shown.plan(), &base, part)?, shown.schema()).run(emit)
             }))
         };

@@ -28,6 +28,17 @@ impl Split {
         (self.0)(&mut |rows| if rows.num_rows() == 0 { Ok(()) } else { emit(rows) })
     }
 
+    /// Produces all the rows on the calling thread, and holds them.
+    #[doc(hidden)]
+    pub fn collect(self) -> Result<Vec<RecordBatch>> {
+        let mut batches = Vec::new();
+        self.run(&mut |rows| {
+            batches.push(rows);
+            Ok(())
+        })?;
+        Ok(batches)
+    }
+
     /// This split with `step` applied to its rows, on the same thread.
     pub(crate) fn then(
         self,

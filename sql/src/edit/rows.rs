@@ -9,7 +9,7 @@ use super::assign::{Destination, Values, column_called};
 use crate::column::{Column, Kind};
 use crate::functions::lit;
 use crate::query::Table;
-use crate::relation::{JoinOn, JoinType, Relation, SetOperator};
+use crate::relation::{JoinOn, JoinType, Relation, SetOperator, draws_chance};
 use crate::resolve::Context;
 use crate::{Dialect, Error, Result, Tables};
 
@@ -135,7 +135,7 @@ impl RowEdit {
                 .iter()
                 .flatten()
                 .try_for_each(|value| input.check_per_row(context, "an assignment", value))?;
-            if self.join.is_some() && input.draws_chance()? {
+            if self.join.is_some() && draws_chance(input.plan())? {
                 return Err(Error::unsupported(
                     "a condition of MERGE is worked out once for each clause, so it cannot be random or volatile; \
                      compute it in the source",

@@ -18,8 +18,7 @@ use itertools::Itertools;
 use super::aggregate::grouped;
 use super::join::join_plans;
 use super::select::extend;
-use super::{JoinType, fields_of, project};
-use crate::plan::is_random;
+use super::{JoinType, draws_chance, fields_of, project};
 use crate::resolve::{Context, Typed};
 use crate::{Error, Result};
 
@@ -203,10 +202,7 @@ pub(super) fn is_row_by_row(plan: &LogicalPlan) -> bool {
 
 /// The outer rows are read more than once, and must be the same each time.
 fn check_repeatable(outer: &LogicalPlan) -> Result<()> {
-    let draws = |expr: &Expr| expr.exists(|part| Ok(is_random(part))).unwrap_or(true);
-    if outer
-        .exists(|step| Ok(matches!(step, LogicalPlan::Limit(_)) || step.expressions().iter().any(draws)))?
-    {
+    if draws_chance(outer)? || outer.exists(|step| Ok(matches!(step, LogicalPlan::Limit(_))))? {
         return Err(Error::unsupported(
             "this correlated subquery is not supported over rows that depend on LIMIT or a random function; use a join",
         ));

@@ -233,17 +233,6 @@ impl Relation {
         Resolver::new(context, &self.0.attributes, Clause::Row(place)).resolve(value).map(drop)
     }
 
-    /// Whether its rows may differ from one run to the next.
-    pub(crate) fn draws_chance(&self) -> Result<bool> {
-        let mut draws = false;
-        self.0.full_plan.apply_with_subqueries(|step| {
-            draws |=
-                step.expressions().iter().any(|expr| expr.exists(|part| Ok(is_random(part))).unwrap_or(true));
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        Ok(draws)
-    }
-
     fn distinct_in(&self, context: &Context) -> Result<Self> {
         self.evaluate(context, &Select { distinct: true, ..Select::all() }, &[])
     }
@@ -395,6 +384,17 @@ impl<'a> Outputs<'a> {
         });
         Ok(())
     }
+}
+
+/// Whether a plan's rows may differ from one run to the next.
+pub(crate) fn draws_chance(plan: &LogicalPlan) -> Result<bool> {
+    let mut draws = false;
+    plan.apply_with_subqueries(|step| {
+        draws |=
+            step.expressions().iter().any(|expr| expr.exists(|part| Ok(is_random(part))).unwrap_or(true));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(draws)
 }
 
 /// The visible column at `index`.

@@ -19,12 +19,7 @@ pub(super) fn run(transaction: &mut Transaction<'_>, order_by: &[String]) -> Res
         if order.is_empty() {
             return Ok(rows);
         }
-        let mut batches = Vec::new();
-        rows.run(&mut |rows| {
-            batches.push(rows);
-            Ok(())
-        })?;
-        let rows = session.create_data_frame(Arc::clone(&transaction.shape.schema), batches)?;
+        let rows = session.create_data_frame(Arc::clone(&transaction.shape.schema), rows.collect()?)?;
         Ok(Split::of(rows.order_by(order.iter().map(|name| col(&quote_name(name))))?.collect()?))
     };
     let partitions = small_files(&transaction.files, &transaction.settings, &transaction.head);
