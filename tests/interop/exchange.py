@@ -147,12 +147,12 @@ def share_rules(spark: SparkSession, tailrace: Path) -> None:
     def append(row: str) -> None:
         spark.sql(f"SELECT {row}").write.format("delta").mode("append").save(path)
 
-    append("2L AS id, 100.00 AS total")
+    append("2L AS id, 100.00::DECIMAL(10,2) AS total")
     broken = {
-        "CAST(NULL AS BIGINT) AS id, 1.00 AS total": "NOT NULL",
-        "3L AS id, -1.00 AS total": "positive",
-        "3L AS id, 1.00 AS total, 5.00 AS tax": "Generated Column",
-        "3L AS id, 1.00 AS total, 'abc' AS code": "length",
+        "CAST(NULL AS BIGINT) AS id, 1.00::DECIMAL(10,2) AS total": "NOT NULL",
+        "3L AS id, -1.00::DECIMAL(10,2) AS total": "positive",
+        "3L AS id, 1.00::DECIMAL(10,2) AS total, 5.00::DECIMAL(10,2) AS tax": "Generated Column",
+        "3L AS id, 1.00::DECIMAL(10,2) AS total, 'abc' AS code": "length",
     }
     for row, rule in broken.items():
         try:

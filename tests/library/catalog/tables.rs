@@ -209,6 +209,9 @@ fn a_table_is_described_as_it_was_declared() {
         "id bigint the key, order_total decimal(10,2) null, tax decimal(10,2) null"
     );
     assert_eq!(admin.shown("DESCRIBE QUERY SELECT tags FROM lines"), "tags map<string,int> null");
+    assert!(
+        admin.shown("SHOW CREATE TABLE orders").contains("AS (CAST(order_total * 0.08 AS DECIMAL(10,2)))")
+    );
     assert_eq!(admin.shown("SHOW TBLPROPERTIES lines"), "team a");
     let extended = admin.shown("DESCRIBE EXTENDED lines");
     for line in [

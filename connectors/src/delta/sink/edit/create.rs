@@ -3,9 +3,10 @@
 use itertools::Itertools;
 use serde_json::json;
 use tailrace_engine::connector::{EditRequest, Report};
-use tailrace_engine::{Error, ErrorKind, Result};
+use tailrace_engine::{Error, ErrorKind, Result, Session};
 use tailrace_sql::catalog::{ColumnDefinition, Structure};
-use tailrace_sql::types::schema_ddl;
+use tailrace_sql::functions::expr;
+use tailrace_sql::types::{schema_ddl, type_ddl};
 
 use super::alter::checked_properties;
 use super::transaction::{Passes, Transaction};
@@ -18,6 +19,23 @@ use crate::delta::sink::definition::Definition;
 use crate::delta::sink::head::Head;
 use crate::delta::sink::settings::Settings;
 use crate::delta::structure::{CONSTRAINT_PREFIX, column_json, own_names, set_clustering};
+
+/// The same, with a cast in each generated column whose expression has another type. Spark adds none, and would write
+/// files that it cannot read.
+pub(super) fn with_casts(session: &Session, structure: &Structure) -> Result<Structure> {
+    let (mut structure, rows) =
+        (structure.clone(), session.create_data_frame(structure.schema()?.into(), Vec::new())?);
+    for column in &mut structure.columns {
+        let Some(sql) = &column.generated else { continue };
+        let (own, value) = (column.field()?, rows.select([expr(sql)]));
+        let value =
+            value.map_err(|error| error.context(format_args!("in generated column `{}`", column.name)))?;
+        if value.schema().fields().iter().any(|field| field.data_type() != own.data_type()) {
+            column.generated = Some(format!("CAST({sql} AS {})", type_ddl(own.data_type())));
+        }
+    }
+    Ok(structure)
+}
 
 pub(super) fn create(request: &EditRequest<'_>, log: &Log, structure: &Structure) -> Result<Report> {
     if structure.columns.is_empty() {

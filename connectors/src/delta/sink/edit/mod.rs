@@ -26,12 +26,15 @@ pub(in crate::delta) fn run(request: &EditRequest<'_>) -> Result<DataFrame> {
     let log = Log::of(&request.path)?;
     let exists = log.latest_version()?.is_some();
     let report = match request.edit {
-        Edit::Create(structure, _) if !exists => create::create(request, &log, structure),
-        _ if !exists => Err(log.missing()),
-        Edit::Create(structure, OnExisting::Replace) if !structure.columns.is_empty() => {
-            commit(request, &log, |it| create::replace(it, structure))
+        Edit::Create(structure, on_existing) => {
+            let structure = &create::with_casts(request.session, structure)?;
+            match (exists, *on_existing == OnExisting::Replace && !structure.columns.is_empty()) {
+                (false, _) => create::create(request, &log, structure),
+                (true, true) => commit(request, &log, |it| create::replace(it, structure)),
+                (true, false) => create::adopt(request, &log, structure),
+            }
         }
-        Edit::Create(structure, _) => create::adopt(request, &log, structure),
+        _ if !exists => Err(log.missing()),
         Edit::Detail => history::detail(&log),
         Edit::History(limit) => history::describe(&log, *limit),
         Edit::Vacuum { hours, is_dry_run } => {
