@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, lit};
 
 use super::select::unnest;
@@ -62,9 +62,9 @@ impl Substitution {
         let replaced = expr.transform_down(|expr| {
             // Functions rely on their literal arguments staying literals.
             let known = self.pairs.iter().find(|(old, _)| *old == expr && !matches!(old, Expr::Literal(..)));
-            match (known, &expr) {
+            match (known, self.ungrouped_in(&expr)) {
                 (Some((_, column)), _) => Ok(Transformed::new(column.clone(), true, TreeNodeRecursion::Jump)),
-                (None, Expr::Column(column)) if self.ungrouped.contains(&column.name) => {
+                (None, Some(column)) => {
                     let name = spark_name(&column.name);
                     let hint = format!("add it to GROUP BY, or use an aggregate such as max({name})");
                     Err(Error::analysis(format!("`{name}` is neither grouped by nor aggregated; {hint}"))
@@ -74,6 +74,24 @@ impl Substitution {
             }
         });
         Ok(replaced?.data)
+    }
+
+    /// The consumed field that this node reads, by itself or from within a subquery.
+    fn ungrouped_in<'a>(&self, expr: &'a Expr) -> Option<&'a Column> {
+        let is_consumed = |column: &&Column| {
+            self.ungrouped.contains(&column.name)
+                && !self.pairs.iter().any(|(_, key)| key.try_as_col() == Some(column))
+        };
+        match expr {
+            Expr::Column(column) => Some(column).filter(is_consumed),
+            Expr::ScalarSubquery(subquery) => {
+                subquery.outer_ref_columns.iter().find_map(|outer| match outer {
+                    Expr::OuterReferenceColumn(_, column) => Some(column).filter(is_consumed),
+                    _ => None,
+                })
+            }
+            _ => None,
+        }
     }
 }
 

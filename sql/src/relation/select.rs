@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column as FieldName, UnnestOptions};
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr, Window};
 use itertools::izip;
@@ -183,6 +184,13 @@ impl Relation {
         let mut above = Substitution::default();
         if let Some(keys) = keys {
             keys.iter().try_for_each(|key| check_placement(&key.value.expr, false))?;
+            if keys.iter().any(|key| key.value.expr.exists(|part| Ok(is_lookup(part))).unwrap_or(true)) {
+                return Err(Error::unsupported(
+                    "GROUP BY of a subquery or a function that looks a row up is not supported; \
+                     select it in a subquery in FROM, and group by that column",
+                ));
+            }
+            compute_lookups(context, &mut plan, found.aggregates.iter_mut().map(|it| &mut it.expr))?;
             join_tests(context, &mut plan, found.aggregates.iter_mut().map(|it| &mut it.expr), streaming)?;
             (plan, above) = match &sets {
                 Some(sets) => aggregate_sets(context, plan, keys, sets, found.aggregates, streaming)?,
@@ -196,8 +204,9 @@ impl Relation {
             plan = filter(plan, above.apply(condition)?)?;
         }
         for Computed { expr, field } in found.analytics {
-            plan =
-                LogicalPlan::Window(Window::try_new(vec![above.apply(expr)?.alias(field)], Arc::new(plan))?);
+            let mut expr = above.apply(expr)?;
+            compute_lookups(context, &mut plan, [&mut expr])?;
+            plan = LogicalPlan::Window(Window::try_new(vec![expr.alias(field)], Arc::new(plan))?);
         }
         if let Some(condition) = qualify {
             plan = filter(plan, above.apply(condition)?)?;
@@ -220,7 +229,8 @@ impl Relation {
         }
         let order =
             order.into_iter().map(|key| Ok(key.with_expr(selected.apply(above.apply(key.expr.clone())?)?)));
-        let order = order.collect::<Result<_>>()?;
+        let mut order: Vec<SortExpr> = order.collect::<Result<_>>()?;
+        compute_lookups(context, &mut plan, order.iter_mut().map(|key| &mut key.expr))?;
         let (plan, attributes) = finish(context, plan, projection, distinct, order, streaming)?;
         Self::new(context, plan, attributes, streaming)
     }
@@ -265,6 +275,31 @@ fn finish(
         plan = LogicalPlan::Sort(Sort { expr: order, input: Arc::new(plan), fetch: None });
     }
     Ok((project(plan, attributes.iter().map(|attribute| attribute.value().expr).collect())?, attributes))
+}
+
+/// Whether it is a subquery of one value that depends on the row.
+fn is_lookup(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarSubquery(subquery) if !subquery.outer_ref_columns.is_empty())
+}
+
+/// Moves each such subquery into a field of `plan`, since DataFusion runs one only in a projection or a filter.
+fn compute_lookups<'a>(
+    context: &Context,
+    plan: &mut LogicalPlan,
+    exprs: impl IntoIterator<Item = &'a mut Expr>,
+) -> Result<()> {
+    for expr in exprs {
+        let computed = expr.clone().transform_down(|part| {
+            if !is_lookup(&part) {
+                return Ok(Transformed::no(part));
+            }
+            let field = context.fresh_field("lookup");
+            *plan = extend(plan.clone(), part, &field)?;
+            Ok(Transformed::yes(Expr::Column(FieldName::new_unqualified(field))))
+        });
+        *expr = computed?.data;
+    }
+    Ok(())
 }
 
 /// Adds a field to those of `input`.

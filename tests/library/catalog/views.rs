@@ -85,3 +85,14 @@ fn a_function_is_its_body_with_its_arguments_put_in() {
     it.admin.load("SELECT s.area(id) AS area FROM STREAM t", "areas").unwrap();
     assert_eq!(it.admin.shown("TABLE areas"), "2, 4, 6");
 }
+
+#[test]
+fn a_function_that_looks_a_row_up_can_be_aggregated_and_sorted_by() {
+    let it = Warehouse::after(
+        "CREATE TABLE names AS SELECT * FROM VALUES (0, 'b'), (1, 'a') AS t(k, v);
+         CREATE FUNCTION name_of(x BIGINT) RETURN (SELECT max(v) FROM names WHERE k = x)",
+    );
+    assert_eq!(it.admin.shown("SELECT max(name_of(id)) FROM range(2)"), "b");
+    assert_eq!(it.admin.shown("SELECT id FROM range(2) ORDER BY name_of(id) LIMIT 1"), "1");
+    it.admin.fails("SELECT count(*) FROM range(2) GROUP BY name_of(id)", "select it in a subquery in FROM");
+}
