@@ -8,13 +8,25 @@ use tailrace_engine::{Error, Result};
 use tailrace_sql::catalog::{Kind, Name, Privilege};
 use uuid::Uuid;
 
-use crate::object::{Object, Space};
+use crate::object::{Naming, Object, Space};
 use crate::store::{Store, VERSION};
 
-const OBJECTS: &str = "SELECT id, space, name, owner, created_micros, comment, properties, body FROM objects";
+const OBJECT_COLUMNS: &[&str] = &[
+    "id",
+    "space",
+    "name",
+    "owner",
+    "created_micros",
+    "comment",
+    "properties",
+    "body",
+    "named_by",
+    "named_at",
+    "defined_at",
+];
 /// The tables that an export holds, and their columns.
 const EXPORTED: [(&str, &[&str]); 4] = [
-    ("objects", &["id", "space", "name", "owner", "created_micros", "comment", "properties", "body"]),
+    ("objects", OBJECT_COLUMNS),
     ("grants", &["object", "principal", "privilege"]),
     ("members", &["member", "of_group"]),
     ("checkpoints", &["location", "holder"]),
@@ -60,9 +72,12 @@ impl Database<'_> {
                 comment: row.get(5)?,
                 properties: serde_json::from_str(&row.get::<_, String>(6)?).map_err(damaged)?,
                 body: serde_json::from_str(&row.get::<_, String>(7)?).map_err(damaged)?,
+                naming: Naming { by: row.get(8)?, at: row.get(9)? },
+                defined_at: row.get(10)?,
             })
         };
-        self.rows(&format!("{OBJECTS} WHERE {condition} ORDER BY name"), values, read)
+        let columns = OBJECT_COLUMNS.join(", ");
+        self.rows(&format!("SELECT {columns} FROM objects WHERE {condition} ORDER BY name"), values, read)
     }
 
     pub(crate) fn find(self, space: Space, parts: &[String]) -> Result<Option<Object>> {
@@ -83,8 +98,11 @@ impl Database<'_> {
 
     /// Adds an object, or changes the one that has its id.
     pub(crate) fn save(self, object: &Object) -> Result<()> {
-        let sql = "INSERT INTO objects VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) \
-                   ON CONFLICT (id) DO UPDATE SET name = ?3, owner = ?4, comment = ?6, properties = ?7, body = ?8";
+        let sql = "WITH next (at) AS (SELECT max(max(named_at, defined_at)) + 1 FROM objects) \
+                   INSERT INTO objects SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ifnull(?10, at), ifnull(?11, at) \
+                   FROM next WHERE true \
+                   ON CONFLICT (id) DO UPDATE SET name = ?3, owner = ?4, comment = ?6, properties = ?7, body = ?8, \
+                   named_by = ?9, named_at = excluded.named_at, defined_at = excluded.defined_at";
         let values = params![
             object.id,
             object.kind().map_or(Space::Securable, Space::of).label(),
@@ -94,6 +112,9 @@ impl Database<'_> {
             object.comment,
             json!(object.properties).to_string(),
             json!(object.body).to_string(),
+            object.naming.by,
+            object.naming.at,
+            object.defined_at,
         ];
         self.execute(sql, values).map(drop)
     }

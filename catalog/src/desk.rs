@@ -1,14 +1,12 @@
 //! The catalog as one principal sees it, within one transaction: finding objects by the names that they give.
 
 use tailrace_engine::catalog::{Caller, DEFAULT_CATALOG, Origin, Setting};
-use tailrace_engine::{Error, ErrorKind, Result};
-use tailrace_sql::catalog::{Kind, Name, NewObject, OnExisting, Privilege, Securable};
+use tailrace_engine::{Error, Result};
+use tailrace_sql::catalog::{Kind, Name, Privilege, Securable};
 
 use crate::database::Database;
-use crate::information;
-use crate::object::{Body, Object, Space};
+use crate::object::{Object, Space};
 
-const MAX_NAME_CHARACTERS: usize = 255;
 /// Spark's name for the catalog that it starts in.
 const SPARK_CATALOG: &str = "spark_catalog";
 
@@ -25,7 +23,7 @@ impl<'a> Desk<'a> {
         Self::of(caller.authority(), database, caller)
     }
 
-    fn of(asker: &str, database: Database<'a>, caller: Caller<'a>) -> Result<Self> {
+    pub(crate) fn of(asker: &str, database: Database<'a>, caller: Caller<'a>) -> Result<Self> {
         let asker = database.principal(asker)?.name.last().to_owned();
         let principals = [database.groups_of(&asker)?, vec![asker]].concat();
         Ok(Self { database, caller, setting: caller.setting(), principals })
@@ -33,8 +31,14 @@ impl<'a> Desk<'a> {
 
     /// What the SQL of an object runs under. Its plan is open only to a user who manages it, whichever view uses it.
     pub(crate) fn origin(&self, object: &Object, setting: &Setting) -> Result<Origin> {
-        let is_users = Self::of(self.caller.session().user(), self.database, self.caller)?.manages(object)?;
-        Ok(Origin { is_users, ..object.origin(setting) })
+        let user = self.caller.session().user();
+        let is_users = match user == self.caller.authority() {
+            true => self.manages(object)?,
+            false => Self::of(user, self.database, self.caller)?.manages(object)?,
+        };
+        // The functions of a table's policy cannot be dropped, so their names keep their meaning.
+        let defined_at = object.defined_at.filter(|_| object.table().is_err());
+        Ok(Origin { is_users, defined_at, ..object.origin(setting) })
     }
 
     /// A name in full.
@@ -68,7 +72,7 @@ impl<'a> Desk<'a> {
     }
 
     /// The catalog or the schema that an object of this full name is in, which the asker must be able to use.
-    fn parent(&self, kind: Kind, name: &Name) -> Result<Option<Object>> {
+    pub(crate) fn parent(&self, kind: Kind, name: &Name) -> Result<Option<Object>> {
         let above = Name::new(name.parts().split_last().map_or(&[][..], |(_, above)| above));
         match Space::of(kind) {
             Space::Schema => self.enter(Kind::Catalog, &above).map(Some),
@@ -105,52 +109,6 @@ impl<'a> Desk<'a> {
         let found = self.database.find(Space::Securable, &[name.to_owned()])?;
         found.ok_or_else(|| self.database.store.failed(format!("it lacks the entry for {name}")))
     }
-
-    /// Fails unless the asker may make an object of this kind and name. It gives the name in full.
-    pub(crate) fn require_room(&self, kind: Kind, name: &Name) -> Result<Name> {
-        let name = self.qualify(kind, name)?;
-        check_name(kind, name.last())?;
-        let privilege = match Space::of(kind) {
-            Space::Schema => Privilege::CreateSchema,
-            Space::Relation => Privilege::CreateTable,
-            Space::Function => Privilege::CreateFunction,
-            Space::Catalog => Privilege::CreateCatalog,
-            Space::Principal | Space::Securable => {
-                return self.require_admin("add users and groups").map(|()| name);
-            }
-        };
-        let parent = self.parent(kind, &name)?.map_or_else(|| self.securable(&Securable::Metastore), Ok)?;
-        self.require(&parent, privilege).map(|()| name)
-    }
-
-    /// What `CREATE` is to save, or `None` if it is to do nothing. What replaces an object keeps its grants.
-    pub(crate) fn admit(&self, kind: Kind, new: &NewObject, body: Body) -> Result<Option<Object>> {
-        let old = match (self.find(kind, &new.name)?, new.on_existing) {
-            (None, _) => None,
-            (Some(_), OnExisting::Keep) => return Ok(None),
-            (Some(old), OnExisting::Fail) => return Err(already_exists(&old)),
-            (Some(old), OnExisting::Replace) => {
-                self.require_manage(&old)?;
-                Some(old.of_kind(kind)?)
-            }
-        };
-        Ok(Some(Object {
-            name: self.require_room(kind, &new.name)?,
-            id: old.as_ref().and_then(|old| old.id),
-            created_micros: old.as_ref().map_or_else(|| self.caller.now_micros(), |old| old.created_micros),
-            owner: self.author(old.as_ref()),
-            comment: new.comment.clone(),
-            properties: new.properties.clone(),
-            body,
-        }))
-    }
-
-    /// The owner of what the asker defines in the place of `old`. They may not have their SQL run with another's rights.
-    pub(crate) fn author(&self, old: Option<&Object>) -> String {
-        let kept =
-            old.filter(|old| self.is_admin() || self.principals.contains(&old.owner) || old.table().is_ok());
-        kept.map_or(self.caller.authority(), |old| &old.owner).to_owned()
-    }
 }
 
 pub(crate) fn qualify(setting: &Setting, kind: Kind, name: &Name) -> Result<Name> {
@@ -171,31 +129,4 @@ pub(crate) fn qualify(setting: &Setting, kind: Kind, name: &Name) -> Result<Name
         .filter(|catalog| **catalog == SPARK_CATALOG)
         .for_each(|catalog| *catalog = DEFAULT_CATALOG);
     Ok(Name::new(parts))
-}
-
-pub(crate) fn already_exists(old: &Object) -> Error {
-    let remedy = match old.table_type() {
-        "EXTERNAL" => {
-            "to declare it otherwise, drop it first, which leaves its files, or use CREATE TEMPORARY VIEW ... USING"
-        }
-        _ => "drop it first, or add IF NOT EXISTS",
-    };
-    Error::new(ErrorKind::AlreadyExists, format!("{old} already exists; {remedy}"))
-}
-
-fn check_name(kind: Kind, name: &str) -> Result<()> {
-    let forbidden = if Space::of(kind) == Space::Principal { "" } else { "./ " };
-    let problem = if name.is_empty() || name.chars().count() > MAX_NAME_CHARACTERS {
-        format!("a name has from 1 to {MAX_NAME_CHARACTERS} characters")
-    } else if name.contains(|it: char| it.is_control() || forbidden.contains(it)) {
-        "it holds a dot, a slash, a space or a control character".to_owned()
-    } else if information::is_reserved(kind, name) {
-        "that name has a meaning of its own".to_owned()
-    } else {
-        return Ok(());
-    };
-    Err(Error::invalid(format!(
-        "a {kind} cannot be called {:?}: {problem}",
-        tailrace_sql::display::shortened(name, 60)
-    )))
 }

@@ -12,11 +12,13 @@ use tailrace_engine::connector::Location;
 use tailrace_engine::{Error, ErrorKind, Result};
 use uuid::Uuid;
 
-use crate::store::Store;
+use crate::store::{Store, make_folder};
 
 const DATABASE: &str = "catalog.db";
 const TABLES: &str = "tables";
 const LOCK: &str = "tables.lock";
+/// Holds a lock for each pending statement.
+const PENDING: &str = "pending.locks";
 
 pub(crate) struct Folders(Option<PathBuf>);
 
@@ -51,7 +53,8 @@ impl Folders {
         let (Some(warehouse), Some(path)) = (&self.0, place.local_path()) else { return Ok(()) };
         let (warehouse, path) = (real(warehouse), real(&path));
         let entry = path.strip_prefix(&warehouse).ok().and_then(|rest| rest.iter().next()?.to_str());
-        let is_own = entry.is_some_and(|name| name.starts_with(DATABASE) || [TABLES, LOCK].contains(&name));
+        let is_own =
+            entry.is_some_and(|name| name.starts_with(DATABASE) || [TABLES, LOCK, PENDING].contains(&name));
         if !is_own && !warehouse.starts_with(&path) {
             return Ok(());
         }
@@ -62,22 +65,52 @@ impl Folders {
 
     /// Lists a new table's folder as unclaimed. While the result lives, [`sweep`](Self::sweep) leaves it alone.
     pub(crate) fn reserve(&self, store: &Store, folder: Uuid) -> Result<File> {
-        let path = self.table(folder)?;
-        // This makes the warehouse. The folder is listed again under the lock, in case a sweep came between.
-        let list = || store.write(|database| database.set_unclaimed(folder, true));
-        list()?;
-        let lock = self.lock_file()?;
-        lock.lock_shared().map_err(|error| failed(&path, error))?;
-        list()?;
+        let (path, lock) = (self.table(folder)?, self.hold_off_sweeps()?);
+        store.write(|database| database.set_unclaimed(folder, true))?;
         fs::create_dir_all(&path).map_err(|error| failed(&path, error)).map(|()| lock)
     }
 
-    /// Deletes the folders of `dropped` tables, and all other unclaimed ones unless some table is being made.
+    /// While the result lives, the statement is not [abandoned](Self::is_abandoned).
+    pub(crate) fn hold_statement(&self, statement: Uuid) -> Result<Vec<File>> {
+        let Some(folder) = self.pending() else { return Ok(Vec::new()) };
+        let (shared, path) = (self.hold_off_sweeps()?, folder.join(statement.to_string()));
+        let own = fs::create_dir_all(&folder).and_then(|()| File::create(&path));
+        own.and_then(|own| own.lock().map(|()| vec![own, shared])).map_err(|error| failed(&path, error))
+    }
+
+    /// Without a warehouse, the catalog ends with its statements.
+    pub(crate) fn is_abandoned(&self, statement: Uuid) -> Result<bool> {
+        let Some(path) = self.pending().map(|folder| folder.join(statement.to_string())) else {
+            return Ok(false);
+        };
+        match File::open(&path) {
+            Ok(file) => Ok(file.try_lock_shared().is_ok()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
+            Err(error) => Err(failed(&path, error)),
+        }
+    }
+
+    fn pending(&self) -> Option<PathBuf> {
+        self.0.as_ref().map(|warehouse| warehouse.join(PENDING))
+    }
+
+    fn hold_off_sweeps(&self) -> Result<File> {
+        let warehouse = self.warehouse()?;
+        make_folder(warehouse).map_err(|error| failed(warehouse, error))?;
+        let lock = self.lock_file()?;
+        lock.lock_shared().map_err(|error| failed(warehouse, error)).map(|()| lock)
+    }
+
+    /// Deletes the folders of `dropped` tables. Unless some table is being made, so go other unclaimed ones and old locks.
     ///
     /// The statement has had its effect, so a failure is a warning, and a later sweep tries again.
     pub(crate) fn sweep(&self, store: &Store, dropped: &[Uuid]) {
         let sweep = || {
-            if dropped.is_empty() && store.read(|database| database.unclaimed())?.is_empty() {
+            let locks = self.pending().filter(|folder| folder.exists());
+            if dropped.is_empty()
+                && locks.is_none()
+                && store.read(|database| database.unclaimed())?.is_empty()
+            {
                 return Ok(());
             }
             let lock = self.lock_file()?;
@@ -85,15 +118,10 @@ impl Folders {
             for folder in
                 if is_alone { store.read(|database| database.unclaimed())? } else { dropped.to_vec() }
             {
-                let path = self.table(folder)?;
-                match fs::remove_dir_all(&path) {
-                    Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                        return Err(failed(&path, error));
-                    }
-                    _ => store.write(|database| database.set_unclaimed(folder, false))?,
-                }
+                remove_folder(&self.table(folder)?)?;
+                store.write(|database| database.set_unclaimed(folder, false))?;
             }
-            Ok::<_, Error>(())
+            locks.filter(|_| is_alone).map_or(Ok(()), |locks| remove_folder(&locks))
         };
         if let Err(error) = sweep() {
             tracing::warn!("the files of a dropped table are still there: {error}");
@@ -103,6 +131,13 @@ impl Folders {
     fn lock_file(&self) -> Result<File> {
         let path = self.warehouse()?.join(LOCK);
         File::options().create(true).append(true).open(&path).map_err(|error| failed(&path, error))
+    }
+}
+
+fn remove_folder(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(failed(path, error)),
+        _ => Ok(()),
     }
 }
 

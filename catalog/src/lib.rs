@@ -8,7 +8,9 @@ mod database;
 mod desk;
 mod folders;
 mod information;
+mod names;
 mod object;
+mod pending;
 mod principals;
 mod rights;
 mod statements;
@@ -17,7 +19,7 @@ mod store;
 use std::path::Path;
 use std::sync::Arc;
 
-use tailrace_engine::catalog::{ADMIN, Access, Caller, Catalog, Origin, Right, Stored};
+use tailrace_engine::catalog::{ADMIN, Access, Caller, Catalog, FirstRows, Origin, Right, Stored};
 use tailrace_engine::connector::Location;
 use tailrace_engine::{DataFrame, Error, ErrorKind, Result};
 use tailrace_sql::catalog::{Command, FunctionDefinition, Kind, Name, NewTable, Privilege, Securable};
@@ -49,12 +51,17 @@ struct Metastore {
 
 impl Metastore {
     fn read<T>(&self, caller: Caller<'_>, look: impl FnOnce(&Desk<'_>) -> Result<T>) -> Result<T> {
+        self.settle_abandoned(caller)?;
         self.store.read(|database| look(&Desk::new(database, caller)?))
     }
 
     /// `change` may run twice: see [`Store::write`].
     fn write<T>(&self, caller: Caller<'_>, change: impl Fn(&Desk<'_>) -> Result<T>) -> Result<T> {
-        self.store.write(|database| change(&Desk::new(database, caller)?))
+        self.settle_abandoned(caller)?;
+        self.store.write(|database| {
+            let outcome = change(&Desk::new(database, caller)?)?;
+            pending::check_undisturbed(database).map(|()| outcome)
+        })
     }
 }
 
@@ -63,7 +70,7 @@ impl Catalog for Metastore {
         statements::run(self, caller, command)?.into_frame(caller.session())
     }
 
-    fn create_table(&self, caller: Caller<'_>, table: NewTable, rows: Option<DataFrame>) -> Result<()> {
+    fn create_table(&self, caller: Caller<'_>, table: NewTable, rows: Option<FirstRows>) -> Result<()> {
         statements::create_table(self, caller, table, rows.as_ref())
     }
 
@@ -77,6 +84,7 @@ impl Catalog for Metastore {
         }
         self.read(caller, |desk| {
             let object = desk.get(Kind::Table, name)?;
+            desk.check_no_namesake(&object)?;
             desk.require_access(&object, access)?;
             match &object.body {
                 Body::View { setting, view } => {
@@ -97,6 +105,7 @@ impl Catalog for Metastore {
     fn function(&self, caller: Caller<'_>, name: &Name) -> Result<Option<(Origin, FunctionDefinition)>> {
         self.read(caller, |desk| {
             let Some(object) = desk.find(Kind::Function, name)? else { return Ok(None) };
+            desk.check_no_namesake(&object)?;
             desk.require(&object, Privilege::Execute)?;
             let Body::Function { setting, definition, .. } = &object.body else { return Ok(None) };
             Ok(Some((desk.origin(&object, setting)?, definition.clone())))

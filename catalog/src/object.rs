@@ -16,7 +16,8 @@ use crate::folders::Folders;
 
 pub(crate) const DELTA: &str = "delta";
 
-#[derive(Clone, Debug, PartialEq)]
+/// Stored as a row, and as JSON while a statement is pending.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Object {
     /// `None` until it is saved. No other object ever has it.
     pub(crate) id: Option<i64>,
@@ -28,6 +29,18 @@ pub(crate) struct Object {
     /// Those of a table are in its structure.
     pub(crate) properties: BTreeMap<String, String>,
     pub(crate) body: Body,
+    pub(crate) naming: Naming,
+    /// When it got its body, by the count of [`Naming::at`]. `None` until that is saved.
+    pub(crate) defined_at: Option<i64>,
+}
+
+/// How an object got its name, by being made or renamed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Naming {
+    /// `None` if they managed the schema or the catalog, and so could have replaced any earlier holder of the name.
+    pub(crate) by: Option<String>,
+    /// Greater than that of every object before it. `None` until it is saved.
+    pub(crate) at: Option<i64>,
 }
 
 /// Stored as JSON.
@@ -136,14 +149,7 @@ impl Object {
 
     /// For whoever defines it. Its users get [`Desk::origin`](crate::desk::Desk::origin).
     pub(crate) fn origin(&self, setting: &Setting) -> Origin {
-        let kind = self.kind().unwrap_or(Kind::Table);
-        Origin {
-            kind,
-            name: self.name.clone(),
-            owner: self.owner.clone(),
-            is_users: true,
-            setting: setting.clone(),
-        }
+        Origin::new(self.kind().unwrap_or(Kind::Table), &self.name, &self.owner, setting.clone())
     }
 
     /// The columns and properties of a table or a view.

@@ -15,7 +15,7 @@ impl Desk<'_> {
     }
 
     /// The object, and the schema and the catalog that it is in, whose grants and owners it inherits.
-    fn lineage(&self, object: &Object) -> Result<Vec<Object>> {
+    pub(crate) fn lineage(&self, object: &Object) -> Result<Vec<Object>> {
         let mut lineage = vec![object.clone()];
         let parts = object.name.parts();
         for (space, length) in [(Space::Schema, 2), (Space::Catalog, 1)] {

@@ -10,6 +10,11 @@ CREATE TABLE objects (
     comment TEXT,
     properties TEXT NOT NULL,
     body TEXT NOT NULL,
+    -- Who gave it its name, unless they managed what it is in.
+    named_by TEXT,
+    -- The order in which objects got their names, and their definitions. One count serves both.
+    named_at INTEGER NOT NULL DEFAULT 0,
+    defined_at INTEGER NOT NULL DEFAULT 0,
     UNIQUE (space, name)
 ) STRICT;
 
@@ -31,6 +36,9 @@ CREATE TABLE checkpoints (location TEXT PRIMARY KEY, holder TEXT NOT NULL) STRIC
 
 -- The folders of managed tables that are being made, or have been dropped.
 CREATE TABLE unclaimed (folder TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
+-- Each `CREATE TABLE` that is to commit to a Delta table, and then here.
+CREATE TABLE pending (statement TEXT PRIMARY KEY, intent TEXT NOT NULL) STRICT, WITHOUT ROWID;
 
 INSERT INTO objects (id, space, name, owner, created_micros, properties, body) VALUES
     (1, 'securable', 'metastore', 'admin', 0, '{}', '"securable"'),

@@ -140,7 +140,7 @@ fn is_there(file: &Path) -> bool {
 }
 
 /// SQLite syncs the folder of its file, and this syncs those above it.
-fn make_folder(folder: &Path) -> std::io::Result<()> {
+pub(crate) fn make_folder(folder: &Path) -> std::io::Result<()> {
     let missing = folder.ancestors().take_while(|above| !above.exists()).count();
     fs::create_dir_all(folder)?;
     folder.ancestors().skip(1).take(missing).try_for_each(|above| fs::File::open(above)?.sync_all())

@@ -5,13 +5,14 @@
 //! plan that needs no further analysis. [`session_state`] runs such a plan as a batch query, and
 //! [`plan`] has what an engine needs to run it as a stream.
 //!
-//! [`types`], [`cast`], [`datetime`], [`interval`], [`json`], [`avro`] and [`display`] define how single values
-//! are typed, read and written. Connectors use them too, so a file and a cast agree.
+//! [`types`], [`cast`], [`datetime`], [`interval`], [`json`], [`csv`], [`avro`] and [`display`] define how single
+//! values are typed, read and written. Connectors use them too, so a file and a cast agree.
 
 pub mod avro;
 pub mod cast;
 pub mod catalog;
 mod column;
+pub mod csv;
 pub mod datetime;
 mod dialect;
 pub mod display;

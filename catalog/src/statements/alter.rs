@@ -9,8 +9,9 @@ use tailrace_sql::edit::{Alteration, Edit};
 
 use super::{create, rules};
 use crate::Metastore;
-use crate::desk::{Desk, already_exists};
-use crate::object::{Body, Object};
+use crate::desk::Desk;
+use crate::names::already_exists;
+use crate::object::{Body, Naming, Object};
 use crate::principals::{ADMINS, EVERYONE};
 
 pub(super) fn run(
@@ -37,12 +38,14 @@ pub(super) fn run(
                 rules::check_policy(caller, &new, &structure()?)?;
             }
         }
-        Change::Rename(to) => new.name = metastore.read(caller, |desk| new_name(desk, &old, to))?,
+        Change::Rename(to) => {
+            (new.name, new.naming) = metastore.read(caller, |desk| new_name(desk, &old, to))?
+        }
         Change::Members { are_added, names } => {
             return metastore.write(caller, |desk| set_members(desk, old.name.last(), names, *are_added));
         }
         Change::Query(view) => {
-            new.owner = author;
+            (new.owner, new.defined_at) = (author, None);
             new.body = create::view_body(caller, &new.origin(&caller.setting()), view)?;
         }
         Change::AddKey(key) => {
@@ -93,15 +96,15 @@ pub(super) fn run(
         if new.name != old.name {
             new_name(desk, &old, &new.name)?;
         }
-        rules::swap(desk, Some(&old), &new)
+        rules::swap(desk.database, Some(&old), &new)
     })
 }
 
 /// A name of one part stays in the object's schema.
-fn new_name(desk: &Desk<'_>, object: &Object, to: &Name) -> Result<Name> {
+fn new_name(desk: &Desk<'_>, object: &Object, to: &Name) -> Result<(Name, Naming)> {
     let beside = |bare| Name::new(object.name.parts().iter().take(2).map(String::as_str).chain([bare]));
-    let name = desk.require_room(Kind::Table, &to.bare().map_or_else(|| to.clone(), beside))?;
-    desk.find(Kind::Table, &name)?.map_or(Ok(name), |other| Err(already_exists(&other)))
+    let (name, naming) = desk.take_name(Kind::Table, &to.bare().map_or_else(|| to.clone(), beside))?;
+    desk.find(Kind::Table, &name)?.map_or(Ok((name, naming)), |other| Err(already_exists(&other)))
 }
 
 fn check_new_owner(desk: &Desk<'_>, object: &Object) -> Result<()> {

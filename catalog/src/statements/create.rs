@@ -16,7 +16,7 @@ pub(super) fn container(desk: &Desk<'_>, kind: Kind, new: &NewObject, members: &
         Kind::Group => Body::Group,
         _ => Body::User,
     };
-    let Some(object) = desk.admit(kind, new, body)? else { return Ok(()) };
+    let Some(object) = desk.draft(kind, new, body)? else { return Ok(()) };
     desk.database.save(&object)?;
     if kind == Kind::Catalog {
         let schema = NewObject::named(Name::new([object.name.last(), DEFAULT_SCHEMA]), OnExisting::Fail);
@@ -59,11 +59,9 @@ fn with_sql(
     new: &NewObject,
     define: impl FnOnce(&Origin) -> Result<Body>,
 ) -> Result<()> {
-    let Some(draft) = metastore.read(caller, |desk| desk.admit(kind, new, Body::Securable))? else {
-        return Ok(());
-    };
-    let body = define(&Origin { kind, ..draft.origin(&caller.setting()) })?;
+    let Some(admitted) = metastore.read(caller, |desk| desk.admit(kind, new))? else { return Ok(()) };
+    let body = define(&Origin::new(kind, &admitted.name, &admitted.owner, caller.setting()))?;
     metastore.write(caller, |desk| {
-        desk.admit(kind, new, body.clone())?.map_or(Ok(()), |it| desk.database.save(&it))
+        desk.draft(kind, new, body.clone())?.map_or(Ok(()), |it| desk.database.save(&it))
     })
 }

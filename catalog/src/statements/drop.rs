@@ -52,7 +52,7 @@ fn remove(desk: &Desk<'_>, object: &Object, cascades: bool) -> Result<Vec<Uuid>>
         relations
             .iter()
             .filter(|it| it.table().is_ok())
-            .try_for_each(|table| check_functions_exist(desk, table))?;
+            .try_for_each(|table| check_functions_exist(desk.database, table))?;
     }
     let folders = Vec::from_iter(gone.iter().filter_map(|object| object.table().ok()?.folder));
     folders.iter().try_for_each(|folder| desk.database.set_unclaimed(*folder, true)).map(|()| folders)

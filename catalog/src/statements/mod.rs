@@ -5,14 +5,14 @@ mod create;
 mod describe;
 mod drop;
 mod grant;
-mod rules;
+pub(crate) mod rules;
 mod show;
 mod spell;
 mod table;
 mod transfer;
 
 use tailrace_engine::Result;
-use tailrace_engine::catalog::{Caller, DEFAULT_SCHEMA};
+use tailrace_engine::catalog::{Caller, DEFAULT_SCHEMA, FirstRows};
 use tailrace_engine::connector::Report;
 use tailrace_sql::catalog::{Command, Kind, Name};
 
@@ -22,7 +22,15 @@ use crate::{Metastore, information};
 
 pub(crate) fn run(metastore: &Metastore, caller: Caller<'_>, command: Command) -> Result<Report> {
     let done = match command {
-        Command::CreateTable(table) => create_table(metastore, caller, *table, None),
+        Command::CreateTable(table) => {
+            let frame = table.query.as_ref().map(|query| caller.rows_of(query)).transpose()?;
+            create_table(
+                metastore,
+                caller,
+                *table,
+                frame.map(|frame| FirstRows { frame, options: Vec::new() }).as_ref(),
+            )
+        }
         Command::CreateView(object, view) => create::view(metastore, caller, &object, &view),
         Command::CreateFunction(object, function) => create::function(metastore, caller, &object, function),
         Command::Create { kind, object, members } => {

@@ -4,24 +4,25 @@ use tailrace_engine::catalog::Caller;
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::catalog::{Key, Kind, Policy, PolicyCall, Privilege, Structure};
 
+use crate::database::Database;
 use crate::desk::Desk;
 use crate::object::{DELTA, Object, Space};
 
 /// Saves `new` in the place of `old`, unless another statement has changed that since it was read.
-pub(super) fn swap(desk: &Desk<'_>, old: Option<&Object>, new: &Object) -> Result<()> {
+pub(crate) fn swap(database: Database<'_>, old: Option<&Object>, new: &Object) -> Result<()> {
     let (known, space) = (old.unwrap_or(new), new.kind().map_or(Space::Securable, Space::of));
-    if desk.database.find(space, known.name.parts())?.as_ref() != old {
+    if database.find(space, known.name.parts())?.as_ref() != old {
         let message = format!("another statement changed {known} meanwhile; run this one again");
         return Err(Error::new(ErrorKind::Storage, message));
     }
-    desk.database.save(new)?;
-    new.table().map_or(Ok(()), |_| check_functions_exist(desk, new))
+    database.save(new)?;
+    new.table().map_or(Ok(()), |_| check_functions_exist(database, new))
 }
 
 /// Were one gone, whoever made another of its name would decide what the table shows.
-pub(super) fn check_functions_exist(desk: &Desk<'_>, table: &Object) -> Result<()> {
+pub(crate) fn check_functions_exist(database: Database<'_>, table: &Object) -> Result<()> {
     for PolicyCall { function, .. } in table.table()?.policy.calls() {
-        if desk.database.find(Space::Function, function.parts())?.is_none() {
+        if database.find(Space::Function, function.parts())?.is_none() {
             return Err(Error::invalid(format!(
                 "function {function} is a row filter or a mask of {table}; drop that first, with ALTER TABLE"
             )));

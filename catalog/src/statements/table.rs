@@ -1,32 +1,31 @@
-//! `CREATE TABLE`. The files come first and the name last, so a name always stands for a whole table.
+//! `CREATE TABLE`. The files come first and the name last, so a name always stands for a whole table. Where the files
+//! can be seen before that, the statement is [`pending`](crate::pending) in between.
 
 use itertools::Itertools;
-use tailrace_engine::catalog::{Caller, Catalog, Right};
-use tailrace_engine::{DataFrame, Error, Result, SaveMode};
+use tailrace_engine::catalog::{Caller, DEFAULT_FORMAT, FirstRows};
+use tailrace_engine::connector::{Home, OptionRole};
+use tailrace_engine::{Error, Result, SaveMode};
 use tailrace_sql::catalog::{Kind, NewTable, OnExisting, Structure};
 use tailrace_sql::edit::Edit;
 use tailrace_sql::is_secret;
 
 use super::rules;
 use crate::Metastore;
-use crate::desk::already_exists;
+use crate::names::already_exists;
 use crate::object::{Body, DELTA, Object, Table};
-
-/// The formats of which a table with no `LOCATION` is managed.
-const STORED: [&str; 5] = [DELTA, "csv", "json", "parquet", "text"];
 
 pub(crate) fn create_table(
     metastore: &Metastore,
     caller: Caller<'_>,
     mut new: NewTable,
-    rows: Option<&DataFrame>,
+    rows: Option<&FirstRows>,
 ) -> Result<()> {
     let old = metastore.read(caller, |desk| desk.find(Kind::Table, &new.object.name))?;
     if old.is_some() && new.object.on_existing == OnExisting::Keep {
         return Ok(());
     }
     if let Some(rows) = rows {
-        new.structure.columns = Structure::of(&rows.schema()).columns;
+        new.structure.columns = Structure::of(&rows.frame.schema()).columns;
     }
     let table = declared(metastore, caller, &new, old.as_ref())?;
     if let Some(old) = old.as_ref().filter(|_| new.object.on_existing == OnExisting::Fail) {
@@ -40,8 +39,10 @@ pub(crate) fn create_table(
             Err(already_exists(old))
         };
     }
-    let admit = |body| metastore.read(caller, |desk| desk.admit(Kind::Table, &new.object, body));
-    let Some(object) = admit(Body::Table(Box::new(table)))? else { return Ok(()) };
+    let body = Body::Table(Box::new(table));
+    let Some(object) = metastore.read(caller, |desk| desk.draft(Kind::Table, &new.object, body))? else {
+        return Ok(());
+    };
     let object = with_rules(metastore, caller, &new, object)?;
     let created = make(metastore, caller, &new, &object, old.as_ref(), rows);
     if !metastore.is_rehearsal {
@@ -57,15 +58,19 @@ fn declared(
     new: &NewTable,
     old: Option<&Object>,
 ) -> Result<Table> {
-    let format = new.format.clone().unwrap_or_else(|| DELTA.to_owned());
-    caller.check_format(&format)?;
+    let format = new.format.clone().unwrap_or_else(|| DEFAULT_FORMAT.to_owned());
+    let connector = caller.format(&format)?;
     let (paths, mut options): (Vec<_>, Vec<_>) =
         new.options.iter().cloned().partition(|(name, _)| name.eq_ignore_ascii_case("path"));
-    let is_managed = paths.is_empty() && STORED.contains(&format.as_str());
-    if (!is_managed && format != "rate") || options.iter().any(|(name, _)| leads_elsewhere(name)) {
-        metastore
-            .require(caller, Right::ReadFiles)
-            .and_then(|()| metastore.require(caller, Right::WriteFiles))?;
+    let is_managed = paths.is_empty() && connector.home().is_folder();
+    let leads_elsewhere = |(name, _): &(String, String)| {
+        matches!(
+            connector.role_of(&name.to_lowercase()),
+            OptionRole::ReadsElsewhere | OptionRole::WritesFiles
+        )
+    };
+    if !(is_managed || connector.home() == Home::Session) || options.iter().any(leads_elsewhere) {
+        caller.require_any_file()?;
     }
     if let Some((_, path)) = paths.last() {
         // A URL and a mounted path are kept as they are.
@@ -102,11 +107,6 @@ fn declared(
 
 fn no_path() -> Error {
     Error::invalid("the LOCATION is empty; name a folder, or leave it out for a managed table")
-}
-
-/// Whether an option of a managed table's files could name another place.
-fn leads_elsewhere(option: &str) -> bool {
-    ["path", "dir", "location", "destination"].iter().any(|ending| option.to_lowercase().ends_with(ending))
 }
 
 fn check_declaration(new: &NewTable, format: &str, is_managed: bool) -> Result<()> {
@@ -177,40 +177,31 @@ fn make(
     new: &NewTable,
     object: &Object,
     old: Option<&Object>,
-    rows: Option<&DataFrame>,
+    rows: Option<&FirstRows>,
 ) -> Result<()> {
-    let (table, old_table) = (object.table()?, old.map(Object::table).transpose()?);
-    let old_folder = old_table.and_then(|old| old.folder);
+    let table = object.table()?;
+    let old_folder = old.map(Object::table).transpose()?.and_then(|old| old.folder);
     let fresh = table.folder.filter(|_| table.folder != old_folder && !metastore.is_rehearsal);
-    let _reserved = fresh.map(|folder| metastore.folders.reserve(&metastore.store, folder)).transpose()?;
-    let mut guarded = old.cloned();
-    // New rows must not be seen under the old policy, even if the process dies before it saves the name.
-    if let Some((old, guarded)) = old.zip(guarded.as_mut()).filter(|_| !new.policy.is_empty()) {
-        guarded.table_mut()?.policy = table.policy.clone();
-        metastore.write(caller, |desk| rules::swap(desk, Some(old), guarded))?;
-    }
-    make_files(metastore, caller, new, table, rows).inspect_err(|_| {
-        if let Some(old) = old.filter(|_| old != guarded.as_ref()) {
-            // If this fails too, the stricter policy stays.
-            let _ = metastore.write(caller, |desk| rules::swap(desk, guarded.as_ref(), old));
-        }
-    })?;
-    metastore.write(caller, |desk| {
-        if old.is_none() && desk.admit(Kind::Table, &new.object, Body::Securable)?.is_none() {
-            return Ok(());
-        }
-        let is_in_place =
-            old_table.is_some_and(|old| (old.folder, &old.options) == (table.folder, &table.options));
-        rules::swap(desk, guarded.as_ref(), object).map_err(|error| {
-            if is_in_place {
-                error.context("the table's rows are replaced, but not its comment or keys")
-            } else {
-                error
-            }
+    // With no columns, it only names a table that is there.
+    let commits_in_sight = table.format == DELTA && fresh.is_none() && !new.structure.columns.is_empty();
+    if commits_in_sight && !metastore.is_rehearsal {
+        metastore.commit_twice(caller, old, object, |statement| {
+            let structure = Structure { statement_id: Some(statement.to_string()), ..new.structure.clone() };
+            make_files(metastore, caller, &NewTable { structure, ..new.clone() }, table, rows)
         })?;
-        old_folder.iter().try_for_each(|folder| desk.database.set_unclaimed(*folder, true))?;
-        table.folder.iter().try_for_each(|folder| desk.database.set_unclaimed(*folder, false))
-    })?;
+    } else {
+        let _reserved =
+            fresh.map(|folder| metastore.folders.reserve(&metastore.store, folder)).transpose()?;
+        make_files(metastore, caller, new, table, rows)?;
+        metastore.write(caller, |desk| {
+            if old.is_none() && desk.admit(Kind::Table, &new.object)?.is_none() {
+                return Ok(());
+            }
+            rules::swap(desk.database, old, object)?;
+            old_folder.iter().try_for_each(|folder| desk.database.set_unclaimed(*folder, true))?;
+            table.folder.iter().try_for_each(|folder| desk.database.set_unclaimed(*folder, false))
+        })?;
+    }
     if table.options.iter().any(|(name, _)| is_secret(name)) && metastore.folders.database().is_some() {
         tracing::warn!(
             "the catalog stores a secret option of {object}; use CREATE TEMPORARY VIEW ... USING to avoid that"
@@ -224,21 +215,30 @@ fn make_files(
     caller: Caller<'_>,
     new: &NewTable,
     table: &Table,
-    rows: Option<&DataFrame>,
+    rows: Option<&FirstRows>,
 ) -> Result<()> {
-    let (definition, on_existing) = (table.definition(&metastore.folders)?, new.object.on_existing);
+    let (mut definition, on_existing) = (table.definition(&metastore.folders)?, new.object.on_existing);
     match rows {
         Some(_) if metastore.is_rehearsal => {
             Err(Error::unsupported("a test writes no table; run CREATE TABLE ... AS beforehand"))
         }
         _ if metastore.is_rehearsal => Ok(()),
-        _ if table.format == DELTA => {
-            caller.edit(&definition, &Edit::Create(new.structure.clone(), on_existing), rows)
+        // Only the sink knows the options of a write.
+        _ if table.format == DELTA && rows.is_none_or(|rows| rows.options.is_empty()) => caller.edit(
+            &definition,
+            &Edit::Create(new.structure.clone(), on_existing),
+            rows.map(|rows| &rows.frame),
+        ),
+        Some(FirstRows { frame, options }) => {
+            options.iter().for_each(|(name, value)| definition.options.set(name, value));
+            definition.partition_by.clone_from(&new.structure.partition_by);
+            let replaces = on_existing == OnExisting::Replace;
+            caller.write(
+                definition,
+                frame,
+                if replaces { SaveMode::Overwrite } else { SaveMode::ErrorIfExists },
+            )
         }
-        Some(rows) if on_existing == OnExisting::Replace => {
-            caller.write(definition, rows, SaveMode::Overwrite)
-        }
-        Some(rows) => caller.write(definition, rows, SaveMode::ErrorIfExists),
         // This checks its options.
         None if table.folder.is_some() => caller.structure(&definition).map(drop),
         None => Ok(()),

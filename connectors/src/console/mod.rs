@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use tailrace_engine::connector::{BatchId, Format, Output, Sink, SinkRequest, Staged, WriteMode};
+use tailrace_engine::connector::{BatchId, Format, Home, Output, Sink, SinkRequest, Staged, WriteMode};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::datetime::TimeZone;
 use tailrace_sql::display;
@@ -16,6 +16,10 @@ const TRUNCATED_WIDTH: usize = 20;
 pub(crate) struct ConsoleFormat;
 
 impl Format for ConsoleFormat {
+    fn home(&self) -> Home {
+        Home::Session
+    }
+
     fn sink(&self, request: &SinkRequest<'_>) -> Result<Box<dyn Sink>> {
         crate::refuse_storage_settings(request)?;
         let mut options = request.options.reader("the console sink");

@@ -18,7 +18,9 @@ mod table;
 
 use std::sync::Arc;
 
-use tailrace_engine::connector::{EditRequest, Format, Location, Sink, SinkRequest, Table, TableRequest};
+use tailrace_engine::connector::{
+    EditRequest, Format, Home, Location, OptionRole, Sink, SinkRequest, Table, TableRequest,
+};
 use tailrace_engine::{DataFrame, Result};
 
 pub(crate) const LOG_FOLDER: &str = "_delta_log";
@@ -36,6 +38,18 @@ impl Format for DeltaFormat {
 
     fn edit(&self, request: &EditRequest<'_>) -> Result<DataFrame> {
         sink::edit::run(request)
+    }
+
+    fn home(&self) -> Home {
+        Home::DescribedFolder
+    }
+
+    fn role_of(&self, option: &str) -> OptionRole {
+        match option {
+            "maxbytespertrigger" | "maxfilespertrigger" => OptionRole::Paces,
+            "ignorechanges" | "ignoredeletes" | "skipchangecommits" => OptionRole::Reads,
+            _ => OptionRole::Other,
+        }
     }
 }
 

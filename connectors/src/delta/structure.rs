@@ -18,6 +18,7 @@ const COMMENT_KEY: &str = "comment";
 pub(super) const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 /// A JSON array. Delta's own clustering is a table feature, with duties that we do not keep.
 pub(super) const CLUSTER_BY: &str = "tailrace.clusterBy";
+pub(super) const STATEMENT_ID: &str = "tailrace.statementId";
 
 pub(super) type Properties = BTreeMap<String, String>;
 
@@ -43,6 +44,7 @@ pub(super) fn structure_of(fields: &Fields, partition_by: &[String], properties:
             None if key == CLUSTER_BY => {
                 structure.cluster_by = serde_json::from_str(value).unwrap_or_default()
             }
+            None if key == STATEMENT_ID => structure.statement_id = Some(value.clone()),
             None => drop(structure.properties.insert(key.clone(), value.clone())),
         }
     }

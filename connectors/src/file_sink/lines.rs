@@ -26,7 +26,7 @@ pub(super) struct Lines {
 }
 
 pub(super) fn json(options: &mut OptionReader<'_>, zone: &TimeZone) -> Result<Lines> {
-    let spelling = WriteOptions::new(lookup(options, WriteOptions::NAMES), zone)?;
+    let spelling = WriteOptions::new(options.lookup(WriteOptions::NAMES), zone)?;
     let separator = line_separator(options)?;
     Lines::new("json", String::new(), options, move |rows, out| {
         Ok(write_lines(rows, &spelling, &separator, out)?)
@@ -53,15 +53,6 @@ pub(super) fn line_separator(options: &mut OptionReader<'_>) -> Result<String> {
     let separator =
         options.parsed("lineSep", "one or more characters", |text| (!text.is_empty()).then_some(text))?;
     Ok(separator.unwrap_or("\n").to_owned())
-}
-
-/// Reads the options called `names` for a kernel that looks them up itself.
-pub(super) fn lookup<'a>(
-    options: &mut OptionReader<'a>,
-    names: &[&'static str],
-) -> impl Fn(&str) -> Option<&'a str> + use<'a> {
-    let given: Vec<_> = names.iter().map(|name| (*name, options.text(name))).collect();
-    move |wanted| given.iter().find(|(name, _)| *name == wanted)?.1
 }
 
 impl Lines {

@@ -12,8 +12,7 @@ use tailrace_sql::json::{self, Decoder, Flaw, ParseMode, ReadOptions};
 
 use super::lines::{LineOptions, Part};
 use super::reader::{
-    BATCH_BYTES, BATCH_ROWS, Fault, Inference, Piece, Reader, Wanted, date_advice, format_hint, take_options,
-    then_flush,
+    BATCH_BYTES, BATCH_ROWS, Fault, Inference, Piece, Reader, Wanted, date_advice, format_hint, then_flush,
 };
 
 const MULTI_LINE_HINT: &str = "; if one document spans the lines, set 'multiLine' to true";
@@ -36,7 +35,7 @@ impl JsonReader {
         options.flag("ignoreNullFields")?;
         Ok(Self {
             lines: LineOptions::new(options)?,
-            options: ReadOptions::new(take_options(options, ReadOptions::NAMES), zone)?,
+            options: ReadOptions::new(options.lookup(ReadOptions::NAMES), zone)?,
             is_multi_line: options.flag("multiLine")?.unwrap_or(false),
         })
     }

@@ -170,6 +170,10 @@ impl FileSet {
     }
 }
 
+pub(super) fn is_glob(session: &Session, path: &str) -> Result<bool> {
+    Ok(!split_at_first_glob(session, path)?.1.is_empty())
+}
+
 /// A part of the path that exists as it is written, such as `export [old]`, is no glob.
 fn split_at_first_glob<'a>(session: &Session, path: &'a str) -> Result<(Location, &'a str)> {
     let mut start = 0;

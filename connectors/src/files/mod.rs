@@ -26,8 +26,10 @@ mod typed;
 
 use std::sync::Arc;
 
-use tailrace_engine::Result;
-use tailrace_engine::connector::{Format, OptionReader, Sink, SinkRequest, Table, TableRequest};
+use tailrace_engine::connector::{
+    Format, Home, OptionReader, OptionRole, Sink, SinkRequest, Table, TableRequest,
+};
+use tailrace_engine::{Error, Result};
 use tailrace_sql::datetime::TimeZone;
 
 pub(crate) use auto::AutoLoader;
@@ -84,6 +86,35 @@ impl Format for FileFormat {
     }
 
     fn sink(&self, request: &SinkRequest<'_>) -> Result<Box<dyn Sink>> {
+        if let Some(path) = request.path.as_ref().filter(|_| request.is_table)
+            && listing::is_glob(request.session, &path.to_string())?
+        {
+            return Err(Error::invalid(format!(
+                "the table's path, {path}, is a pattern; write to a table of one folder"
+            )));
+        }
         crate::file_sink::open(self.name(), request)
+    }
+
+    fn home(&self) -> Home {
+        if *self == Self::Avro { Home::Elsewhere } else { Home::Folder }
+    }
+
+    fn role_of(&self, option: &str) -> OptionRole {
+        // A CSV writer quotes line breaks in any case, whereas JSON is always written a record a line.
+        if *self == Self::Csv && option == "multiline" { OptionRole::Reads } else { role_of(option) }
+    }
+}
+
+/// What an option of any file source does.
+fn role_of(option: &str) -> OptionRole {
+    match option.strip_prefix("cloudfiles.").unwrap_or(option) {
+        "maxbytespertrigger" | "maxfilespertrigger" => OptionRole::Paces,
+        "enforceschema" | "inferschema" | "latestfirst" | "mode" | "recursivefilelookup" => OptionRole::Reads,
+        "basepath" => OptionRole::ReadsElsewhere,
+        "cleansource" | "cleansource.movedestination" | "schemalocation" | "sourcearchivedir" => {
+            OptionRole::WritesFiles
+        }
+        _ => OptionRole::Other,
     }
 }

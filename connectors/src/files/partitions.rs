@@ -13,8 +13,8 @@ use tailrace_sql::cast::{CastMode, cast};
 use tailrace_sql::datetime::{Formats, TimeZone};
 use tailrace_sql::types::{type_ddl, wider_inferred_type};
 
-use super::csv::infer_type;
 use super::listing::FileSet;
+use tailrace_sql::csv::infer_type;
 
 const NULL_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use parking_lot::Mutex;
-use tailrace_engine::connector::{Emit, FileInfo, Location, OptionReader, Rejects};
+use tailrace_engine::connector::{Emit, FileInfo, Location, Rejects};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::datetime::patterns_that_read;
 use tailrace_sql::json::ParseMode;
@@ -196,13 +196,4 @@ pub(super) fn date_advice(column: &str, text: &str, date_option: &str) -> Option
     Some(format!(
         "`{column}` is inferred as a STRING, though it holds `{text}`; set '{option}' to '{patterns}'"
     ))
-}
-
-/// Takes the options with these names, in the form in which `tailrace_sql` looks them up.
-pub(super) fn take_options<'a>(
-    options: &mut OptionReader<'a>,
-    names: &[&'static str],
-) -> impl Fn(&str) -> Option<&'a str> + use<'a> {
-    let given: Vec<_> = names.iter().filter_map(|name| Some((*name, options.text(name)?))).collect();
-    move |wanted| given.iter().find(|(name, _)| *name == wanted).map(|(_, value)| *value)
 }

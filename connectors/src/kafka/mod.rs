@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use tailrace_engine::Result;
-use tailrace_engine::connector::{Format, Sink, SinkRequest, Table, TableRequest};
+use tailrace_engine::connector::{Format, OptionRole, Sink, SinkRequest, Table, TableRequest};
 use tailrace_sql::types::{list_of, struct_of};
 
 pub(crate) struct KafkaFormat;
@@ -28,6 +28,13 @@ impl Format for KafkaFormat {
 
     fn sink(&self, request: &SinkRequest<'_>) -> Result<Box<dyn Sink>> {
         Ok(Box::new(sink::KafkaSink::new(request)?))
+    }
+
+    fn role_of(&self, option: &str) -> OptionRole {
+        match option {
+            "maxoffsetspertrigger" | "startingoffsets" => OptionRole::Paces,
+            _ => OptionRole::Other,
+        }
     }
 }
 

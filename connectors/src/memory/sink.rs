@@ -7,7 +7,8 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 use tailrace_engine::connector::{
-    BatchId, Format, Output, OutputMode, Resume, Run, Sink, SinkRequest, Split, Staged, Table, WriteMode,
+    BatchId, Format, Home, Output, OutputMode, Resume, Run, Sink, SinkRequest, Split, Staged, Table,
+    WriteMode,
 };
 use tailrace_engine::{Error, Result, Session};
 use uuid::Uuid;
@@ -23,6 +24,10 @@ pub(crate) struct MemoryFormat {
 }
 
 impl Format for MemoryFormat {
+    fn home(&self) -> Home {
+        Home::Session
+    }
+
     fn sink(&self, request: &SinkRequest<'_>) -> Result<Box<dyn Sink>> {
         crate::refuse_storage_settings(request)?;
         request.options.reader("the memory sink").finish()?;

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tailrace_engine::connector::{
-    Format, Offset, Position, RateLimit, Slice, Source, Split, Table, TableRequest,
+    Format, Home, Offset, Position, RateLimit, Slice, Source, Split, Table, TableRequest,
 };
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::types::timestamp;
@@ -21,6 +21,10 @@ const MAX_SPLITS: i64 = 1024;
 pub(crate) struct RateFormat;
 
 impl Format for RateFormat {
+    fn home(&self) -> Home {
+        Home::Session
+    }
+
     fn table(&self, request: &TableRequest<'_>) -> Result<Arc<dyn Table>> {
         if request.path.is_some() {
             return Err(Error::invalid("the rate source reads no path; remove it"));

@@ -1,11 +1,14 @@
 //! A session, as its catalog sees it.
 
+use std::sync::Arc;
+
+use tailrace_sql::Query;
 use tailrace_sql::catalog::{FunctionDefinition, NewView, Policy, Structure};
 use tailrace_sql::edit::{Edit, TableName};
 use uuid::Uuid;
 
 use super::{Definition, Origin, Right, Setting, View};
-use crate::connector::Options;
+use crate::connector::{Format, Options};
 use crate::{DataFrame, Result, SaveMode, Session};
 
 /// The session that asks a [`Catalog`](super::Catalog). What takes a [`Definition`] here checks no privilege.
@@ -21,6 +24,11 @@ impl<'a> Caller<'a> {
     /// Whose rights count: the session's user, or the owner of the view or function that is being resolved.
     pub fn authority(self) -> &'a str {
         self.0.authority()
+    }
+
+    /// The stored view, function or policy that is being resolved, if any.
+    pub fn origin(self) -> Option<&'a Origin> {
+        self.0.origin().map(|(origin, _)| origin)
     }
 
     /// The catalog, schema and time zone in force.
@@ -62,9 +70,19 @@ impl<'a> Caller<'a> {
         Ok(self.0.open(table, false)?.0.structure())
     }
 
-    /// Fails unless the session has this format.
-    pub fn check_format(self, format: &str) -> Result<()> {
-        self.0.format(format).map(drop)
+    /// The session's format of this name.
+    pub fn format(self, name: &str) -> Result<Arc<dyn Format>> {
+        self.0.format(name)
+    }
+
+    /// Fails unless the caller may both read and write by path.
+    pub fn require_any_file(self) -> Result<()> {
+        self.0.require_any_file()
+    }
+
+    /// The rows of a statement's query.
+    pub fn rows_of(self, query: &Query) -> Result<DataFrame> {
+        Ok(DataFrame::new(self.0.clone(), self.0.resolve(query)?))
     }
 
     /// Makes or changes a Delta table. `rows` are those of a new one.

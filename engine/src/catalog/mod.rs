@@ -17,14 +17,16 @@ pub const ADMIN: &str = "admin";
 pub const DEFAULT_CATALOG: &str = "main";
 /// The schema that a session starts in, and that every new catalog has.
 pub const DEFAULT_SCHEMA: &str = "default";
+/// The format of a table that names none.
+pub const DEFAULT_FORMAT: &str = "delta";
 
 /// Names that outlast a session, and who may use them. Each method fails if the caller lacks a privilege.
 pub trait Catalog: Send + Sync {
     /// Runs a statement, and gives its report.
     fn run(&self, caller: Caller<'_>, command: Command) -> Result<DataFrame>;
 
-    /// `CREATE TABLE`, with the rows of its query.
-    fn create_table(&self, caller: Caller<'_>, table: NewTable, rows: Option<DataFrame>) -> Result<()>;
+    /// Makes the table that a program writes to. `rows` take the place of the statement's query.
+    fn create_table(&self, caller: Caller<'_>, table: NewTable, rows: Option<FirstRows>) -> Result<()>;
 
     /// Whether there is a table or a view of this name.
     fn has_relation(&self, caller: Caller<'_>, name: &Name) -> Result<bool>;
@@ -43,6 +45,14 @@ pub trait Catalog: Send + Sync {
 
     /// Lets the caller's query use a checkpoint. Its state may hold what only an earlier user of it could see.
     fn claim_checkpoint(&self, caller: Caller<'_>, checkpoint: &Location) -> Result<()>;
+}
+
+/// The rows with which a table is made.
+pub struct FirstRows {
+    /// They give the table its columns.
+    pub frame: DataFrame,
+    /// Those of this write, which the table does not keep.
+    pub options: Vec<(String, String)>,
 }
 
 /// What is to be done with a table.
@@ -138,9 +148,16 @@ pub struct Origin {
     pub is_users: bool,
     /// Where its names are found.
     pub setting: Setting,
+    /// When its SQL was written, by the catalog's own count. `None` if its names are to mean what they do now.
+    pub defined_at: Option<i64>,
 }
 
 impl Origin {
+    /// For whoever is defining the object.
+    pub fn new(kind: Kind, name: &Name, owner: &str, setting: Setting) -> Self {
+        Self { kind, name: name.clone(), owner: owner.to_owned(), is_users: true, setting, defined_at: None }
+    }
+
     /// Such as `view main.default.v`.
     pub(crate) fn title(&self) -> String {
         format!("{} {}", self.kind, self.name)

@@ -28,6 +28,53 @@ pub trait Format: Send + Sync {
             request.format
         )))
     }
+
+    /// Where its rows are.
+    #[doc(hidden)]
+    fn home(&self) -> Home {
+        Home::Elsewhere
+    }
+
+    /// What an option does, by its name in lower case.
+    #[doc(hidden)]
+    fn role_of(&self, _option: &str) -> OptionRole {
+        OptionRole::Other
+    }
+}
+
+/// Where a format's rows are, which decides who may use it and what a catalog must record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Home {
+    /// In the session, so that it needs no privilege.
+    Session,
+    /// In a folder that the format can both write and read.
+    Folder,
+    /// The same, and the folder records the table's definition. No option leads to other data.
+    DescribedFolder,
+    /// Anywhere else.
+    Elsewhere,
+}
+
+impl Home {
+    /// Whether a table can be made in a new folder.
+    pub fn is_folder(self) -> bool {
+        matches!(self, Self::Folder | Self::DescribedFolder)
+    }
+}
+
+/// What an option of a table does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OptionRole {
+    /// It only paces a reader.
+    Paces,
+    /// It is for readers alone, and hides no row that is written.
+    Reads,
+    /// It names another place to read.
+    ReadsElsewhere,
+    /// It has a reader write or delete files.
+    WritesFiles,
+    /// Anything else, which could show other data.
+    Other,
 }
 
 /// What the user asked to read.

@@ -16,6 +16,8 @@ mod source;
 #[doc(hidden)]
 pub use edit::EditRequest;
 pub use format::{Format, SaveMode, SinkRequest, TableRequest, WriteMode};
+#[doc(hidden)]
+pub use format::{Home, OptionRole};
 pub use formula::Formula;
 pub use options::{OptionReader, Options};
 pub(crate) use rejects::Reject;

@@ -61,6 +61,11 @@ impl Options {
         others
     }
 
+    /// Keeps those whose name, in lower case, passes.
+    pub(crate) fn retain(&mut self, keeps: impl Fn(&str) -> bool) {
+        self.entries.retain(|name, _| keeps(name));
+    }
+
     /// The names as they were typed, and the values.
     pub(crate) fn into_pairs(self) -> Vec<(String, String)> {
         self.entries.into_values().collect()
@@ -112,6 +117,13 @@ impl<'a> OptionReader<'a> {
         entries
             .filter_map(|(name, (_, value))| Some((name.strip_prefix(&prefix)?.into(), value.clone())))
             .collect()
+    }
+
+    /// Takes the options with these names, for a kernel that looks them up itself.
+    #[doc(hidden)]
+    pub fn lookup(&mut self, names: &[&'static str]) -> impl Fn(&str) -> Option<&'a str> + use<'a> {
+        let given: Vec<_> = names.iter().filter_map(|name| Some((*name, self.text(name)?))).collect();
+        move |wanted| given.iter().find(|(name, _)| *name == wanted).map(|(_, value)| *value)
     }
 
     /// The option as `parse` reads it. If that gives nothing, the error says that `expected` was expected.

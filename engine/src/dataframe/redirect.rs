@@ -35,7 +35,7 @@ impl StreamWriter {
             folder.join(name)
         };
         let format = self.target.format();
-        let always_has_path = ["delta", "parquet", "json", "csv", "text"].contains(&format.as_str());
+        let always_has_path = self.target.frame.session.home_of(&format).is_folder();
         if self.sink.is_none() && (always_has_path || self.target.options.contains("path")) {
             self.target.set_path(add(false, "out", &format));
         }

@@ -159,7 +159,7 @@ impl StreamWriter {
     /// Writes to a table, in place of a format and a path. If there is none of that name, it is made now.
     pub fn table(mut self, name: &str) -> Result<Self> {
         let table = self.target.frame.session.table_name(name)?;
-        self.target.create_table(&table, None)?;
+        self.target.create_table(&table, false)?;
         self.target.set_table(table)?;
         Ok(self)
     }

@@ -6,28 +6,14 @@ use tailrace_sql::functions::col;
 use tailrace_sql::types::{quote_name, schema_ddl, type_ddl};
 
 use super::{DataFrame, IntoPath};
-use crate::catalog::{Access, Definition, Right};
-use crate::connector::{Options, OutputMode, SaveMode, Sink, SinkRequest, WriteMode};
+use crate::catalog::{Access, DEFAULT_FORMAT, Definition, FirstRows, Right};
+use crate::connector::{Home, OptionRole, Options, OutputMode, SaveMode, Sink, SinkRequest, WriteMode};
 use crate::{Error, Result};
 
 pub(super) const CHECKPOINT_LOCATION: &str = "checkpointLocation";
 pub(super) const QUERY_NAME: &str = "queryName";
 /// The options that are a query's, and not its sink's.
 const QUERY_OPTIONS: [&str; 2] = [CHECKPOINT_LOCATION, QUERY_NAME];
-
-/// The options of a table that are for its readers alone, and hide no row that is written.
-const READ_OPTIONS: [&str; 10] = [
-    "enforceSchema",
-    "ignoreChanges",
-    "ignoreDeletes",
-    "inferSchema",
-    "latestFirst",
-    "maxBytesPerTrigger",
-    "maxFilesPerTrigger",
-    "mode",
-    "recursiveFileLookup",
-    "skipChangeCommits",
-];
 
 #[derive(Clone, Debug)]
 pub(super) struct Target {
@@ -36,13 +22,16 @@ pub(super) struct Target {
     /// With the `path`, if there is one.
     pub(super) options: Options,
     pub(super) partition_by: Vec<String>,
-    /// The table that it is aimed at, unless the user gives a format and a path.
+    /// The table that the user named, if their right to write it is yet to be checked.
     table: Option<(TableName, Definition)>,
+    /// Whether it is aimed at a table, and not at a format and a path.
+    is_table: bool,
 }
 
 impl Target {
     pub(super) fn new(frame: DataFrame) -> Self {
-        Self { frame, format: None, options: Options::default(), partition_by: Vec::new(), table: None }
+        let (options, partition_by) = Default::default();
+        Self { frame, format: None, options, partition_by, table: None, is_table: false }
     }
 
     /// The name of the format, in lower case.
@@ -54,8 +43,8 @@ impl Target {
         path.into_path().into_iter().for_each(|path| self.options.set("path", path));
     }
 
-    /// Makes the table if there is none of its name, with these `rows` or none, and says whether it did.
-    pub(super) fn create_table(&mut self, table: &TableName, rows: Option<DataFrame>) -> Result<bool> {
+    /// Makes the table if there is none of its name, with the frame's rows or none, and says whether it did.
+    pub(super) fn create_table(&self, table: &TableName, has_rows: bool) -> Result<bool> {
         let session = &self.frame.session;
         let name = match table {
             TableName::Named(name) if session.temporary_relation(name).is_none() => name,
@@ -64,11 +53,14 @@ impl Target {
         if session.ask(|catalog, caller| catalog.has_relation(caller, name))? {
             return Ok(false);
         }
-        // A file is read as it was written, and Delta's options are those of one write.
-        let is_delta = self.format.as_ref().is_none_or(|format| format.eq_ignore_ascii_case("delta"));
-        let mut options = self.options.without(&QUERY_OPTIONS).into_pairs();
-        options.retain(|(name, _)| !is_delta || name.eq_ignore_ascii_case("path"));
-        let columns = if rows.is_some() { Structure::default() } else { Structure::of(&self.frame.schema()) };
+        // A file is read as it was written, so its options are the table's. Delta's are those of one write.
+        let is_described =
+            session.home_of(self.format.as_deref().unwrap_or(DEFAULT_FORMAT)) == Home::DescribedFolder;
+        let (options, own): (Vec<_>, Vec<_>) =
+            (self.options.without(&QUERY_OPTIONS).into_pairs().into_iter())
+                .partition(|(name, _)| !is_described || name.eq_ignore_ascii_case("path"));
+        let rows = has_rows.then(|| FirstRows { frame: self.frame.clone(), options: own });
+        let columns = Structure::of(&self.frame.schema());
         let table = NewTable {
             object: NewObject::named(name.clone(), OnExisting::Fail),
             structure: Structure { partition_by: self.partition_by.clone(), ..columns },
@@ -90,7 +82,7 @@ impl Target {
         let other_format =
             self.format.as_ref().is_some_and(|format| !format.eq_ignore_ascii_case(&table.format));
         // A Delta table knows its partitions itself, and its sink compares them.
-        let other_partitions = table.format != "delta"
+        let other_partitions = session.home_of(&table.format) != Home::DescribedFolder
             && !self.partition_by.is_empty()
             && self.partition_by != table.partition_by;
         if other_format || has_other_path || other_partitions {
@@ -124,19 +116,10 @@ impl Target {
     }
 
     pub(super) fn aim_at(&mut self, mut table: Definition) -> Result<()> {
-        let is_pattern =
-            |path: &&str| path.contains(['*', '?', '{', '[']) && !std::path::Path::new(path).exists();
-        if let Some(path) = table.options.get("path").filter(is_pattern).filter(|_| table.format != "delta") {
-            return Err(Error::invalid(format!(
-                "the table's path, {path}, is a pattern; write to a table of one folder"
-            )));
-        }
-        table.options = table.options.without(&READ_OPTIONS);
-        if table.format == "csv" {
-            table.options.remove("multiLine");
-        }
+        let format = self.frame.session.format(&table.format)?;
+        table.options.retain(|name| !matches!(format.role_of(name), OptionRole::Paces | OptionRole::Reads));
         table.options.extend(&self.options);
-        (self.format, self.options) = (Some(table.format), table.options);
+        (self.format, self.options, self.is_table) = (Some(table.format), table.options, true);
         if !table.partition_by.is_empty() {
             self.partition_by = table.partition_by;
         }
@@ -197,7 +180,7 @@ impl Target {
             partition_by: &partition_by,
             mode,
             query_name,
-            is_table: self.table.is_some(),
+            is_table: self.is_table,
             plan: Some(self.frame.relation.plan()),
         };
         session.format(&format)?.sink(&request)

@@ -55,12 +55,8 @@ impl Writer {
     /// Computes the rows and writes them to a table. If there is none of that name, it is made, as Delta by default.
     pub fn save_as_table(mut self, name: &str) -> Result<()> {
         let table = self.target.frame.session.table_name(name)?;
-        // With options, the rows are written by the sink, which knows them.
-        let rows = self.target.options.names().all(|name| name == "path").then(|| self.target.frame.clone());
-        match (self.target.create_table(&table, rows.clone())?, rows) {
-            (true, Some(_)) => return Ok(()),
-            (true, None) => self.mode = SaveMode::Append,
-            (false, _) => {}
+        if self.target.create_table(&table, true)? {
+            return Ok(());
         }
         self.target.set_table(table)?;
         self.save(None)

@@ -10,7 +10,7 @@ use tailrace_sql::types::quote_name;
 
 use super::Session;
 use crate::catalog::{Access, Definition, Origin};
-use crate::connector::{EditRequest, Options, Table};
+use crate::connector::{EditRequest, Home, Options, Table};
 use crate::sealed::conceal;
 use crate::{DataFrame, Error, Result, SaveMode};
 
@@ -24,7 +24,7 @@ impl Session {
         let (definition, _) = self.locate_table(table, access)?;
         let table = match &definition.schema {
             // Its folder may not exist yet.
-            Some(declared) if definition.format != "delta" => {
+            Some(declared) if self.home_of(&definition.format) != Home::DescribedFolder => {
                 Destination::new(declared.fields().clone(), &Structure::default())
             }
             _ => {

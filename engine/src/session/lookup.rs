@@ -9,17 +9,10 @@ use tailrace_sql::edit::TableName;
 use super::{Entry, Session};
 use crate::batch::Role;
 use crate::catalog::{Access, Definition, Origin, Right, Stored, View};
-use crate::connector::Options;
+use crate::connector::{Home, OptionRole, Options};
 use crate::sealed::Sealed;
 use crate::statestore::STATE_STORE;
 use crate::{Error, Result};
-
-/// The formats that reach nothing outside the session.
-const SELF_CONTAINED: [&str; 3] = ["console", "memory", "rate"];
-
-/// The options that only pace a query. Others could lead a table that is not Delta to other data.
-const PACING: [&str; 4] =
-    ["maxBytesPerTrigger", "maxFilesPerTrigger", "maxOffsetsPerTrigger", "startingOffsets"];
 
 /// A table that has data of its own, and what it hides.
 pub(crate) type Located = (Definition, Option<(Origin, Policy)>);
@@ -84,15 +77,15 @@ impl Session {
     pub(crate) fn read_path(&self, name: &str, table: &Definition, streaming: bool) -> Result<Relation> {
         let is_state = table.format.eq_ignore_ascii_case(STATE_STORE);
         self.require_for(&table.format, if is_state { Right::ReadState } else { Right::ReadFiles })?;
-        if table.options.names().any(|name| name.ends_with("cleansource") || name.ends_with("schemalocation"))
-        {
+        let format = self.format(&table.format)?;
+        if table.options.names().any(|name| format.role_of(name) == OptionRole::WritesFiles) {
             self.require(Right::WriteFiles)?;
         }
         self.read_located(name, &(table.clone(), None), streaming)
     }
 
     pub(crate) fn require_for(&self, format: &str, right: Right) -> Result<()> {
-        if SELF_CONTAINED.contains(&format.to_lowercase().as_str()) { Ok(()) } else { self.require(right) }
+        if self.home_of(format) == Home::Session { Ok(()) } else { self.require(right) }
     }
 
     /// The definition of a table that is to be written or looked into.
@@ -127,9 +120,10 @@ impl Session {
         if options.contains("path") {
             return Err(Error::invalid("a table has its own path; do not give it again"));
         }
-        let is_pacing = |name: &str| PACING.iter().any(|pacing| name.ends_with(&pacing.to_lowercase()));
-        if !table.format.eq_ignore_ascii_case("delta") && !options.names().all(is_pacing) {
-            self.require(Right::ReadFiles).and_then(|()| self.require(Right::WriteFiles))?;
+        let format = self.format(&table.format)?;
+        let only_paces = options.names().all(|name| format.role_of(name) == OptionRole::Paces);
+        if format.home() != Home::DescribedFolder && !only_paces {
+            self.require_any_file()?;
         }
         if options.contains("versionAsOf") || options.contains("timestampAsOf") {
             // The columns may have been others then.

@@ -30,7 +30,7 @@ pub(crate) use temporary::Entry;
 use temporary::Temporary;
 
 use crate::catalog::Catalog;
-use crate::connector::{Format, Location, Table};
+use crate::connector::{Format, Home, Location, Table};
 use crate::exec::Workers;
 use crate::query::Registry;
 use crate::statestore::{STATE_STORE, StateStoreFormat};
@@ -194,6 +194,11 @@ impl Session {
             };
             Error::invalid(format!("unknown format '{name}'; {remedy}"))
         })
+    }
+
+    /// An unknown format is reported when it is opened.
+    pub(crate) fn home_of(&self, format: &str) -> Home {
+        self.format(format).map_or(Home::Elsewhere, |format| format.home())
     }
 }
 

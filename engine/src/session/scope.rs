@@ -34,7 +34,7 @@ impl Session {
         &self.shared.environment.user
     }
 
-    fn origin(&self) -> Option<&(Origin, TimeZone)> {
+    pub(crate) fn origin(&self) -> Option<&(Origin, TimeZone)> {
         self.scope.as_ref()?.origin.as_ref()
     }
 
@@ -54,12 +54,12 @@ impl Session {
 
     pub(crate) fn setting(&self) -> Setting {
         self.origin()
-            .map_or_else(|| self.shared.settings.read().setting.clone(), |(origin, _)| origin.setting.clone())
+            .map_or_else(|| self.shared.settings.read().setting(), |(origin, _)| origin.setting.clone())
     }
 
     pub(crate) fn use_schema(&self, catalog: &str, schema: &str) {
-        let setting = &mut self.shared.settings.write().setting;
-        (setting.catalog, setting.schema) = (catalog.into(), schema.into());
+        let settings = &mut *self.shared.settings.write();
+        (settings.catalog, settings.schema) = (catalog.into(), schema.into());
     }
 
     pub(crate) fn ask<T>(&self, question: impl FnOnce(&dyn Catalog, Caller<'_>) -> Result<T>) -> Result<T> {
@@ -77,6 +77,10 @@ impl Session {
 
     pub(crate) fn require(&self, right: Right) -> Result<()> {
         if self.has_catalog() { self.ask(|catalog, caller| catalog.require(caller, right)) } else { Ok(()) }
+    }
+
+    pub(crate) fn require_any_file(&self) -> Result<()> {
+        self.require(Right::ReadFiles).and_then(|()| self.require(Right::WriteFiles))
     }
 
     /// The dialect without anything that depends on the user or the catalog.
@@ -191,7 +195,7 @@ impl SessionNames {
 impl Namespace for SessionNames {
     fn standing(&self) -> tailrace_sql::Result<Standing> {
         self.with(|session| {
-            let Setting { catalog, schema, .. } = session.shared.settings.read().setting.clone();
+            let Setting { catalog, schema, .. } = session.shared.settings.read().setting();
             Ok(Standing { user: session.user().to_owned(), catalog, schema })
         })
     }

@@ -36,8 +36,9 @@ const NO_EFFECT: &[&str] = &[
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) time_zone: TimeZone,
-    /// The schema in use, and the name of the time zone.
-    pub(crate) setting: Setting,
+    /// The catalog and the schema in use.
+    pub(crate) catalog: String,
+    pub(crate) schema: String,
     pub(crate) threads: usize,
     pub(crate) state_memory_bytes: usize,
     pub(crate) snapshot_interval: u64,
@@ -62,11 +63,8 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             time_zone: TimeZone::default(),
-            setting: Setting {
-                catalog: DEFAULT_CATALOG.into(),
-                schema: DEFAULT_SCHEMA.into(),
-                time_zone: "UTC".into(),
-            },
+            catalog: DEFAULT_CATALOG.into(),
+            schema: DEFAULT_SCHEMA.into(),
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             state_memory_bytes: 1 << 30,
             snapshot_interval: 100,
@@ -82,6 +80,14 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub(super) fn setting(&self) -> Setting {
+        Setting {
+            catalog: self.catalog.clone(),
+            schema: self.schema.clone(),
+            time_zone: self.time_zone.to_string(),
+        }
+    }
+
     pub(super) fn set(&mut self, name: &str, value: &str) -> Result<()> {
         fn update<T>(setting: &mut T, given: Option<T>) {
             given.into_iter().for_each(|given| *setting = given);
@@ -89,7 +95,7 @@ impl Settings {
         let options = Options::from_iter([(name, value)]);
         let mut given = options.reader("the session");
         if let Some(zone) = given.text("spark.sql.session.timeZone") {
-            (self.time_zone, self.setting.time_zone) = (TimeZone::parse(zone)?, zone.into());
+            self.time_zone = TimeZone::parse(zone)?;
         }
         if given.text("spark.sql.warehouse.dir").is_some() {
             return Err(Error::invalid(

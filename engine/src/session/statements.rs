@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringArray};
-use tailrace_sql::catalog::{Command, Structure};
+use tailrace_sql::catalog::Structure;
 use tailrace_sql::edit::{Moment, TableName};
 use tailrace_sql::{Query, Relation, Statement, TableCall, Tables};
 
@@ -28,15 +28,11 @@ impl Session {
                 return Report::of_columns(&Structure::of(&self.resolve(&query)?.schema()).columns)
                     .into_frame(self);
             }
-            Statement::Catalog(command) => match self.run_if_temporary(command)? {
-                Some(Command::CreateTable(table)) => {
-                    let rows = table.query.as_ref().map(|query| self.resolve(query)).transpose()?;
-                    let rows = rows.map(|rows| DataFrame::new(self.clone(), rows));
-                    self.ask(|catalog, caller| catalog.create_table(caller, *table, rows))?;
+            Statement::Catalog(command) => {
+                if let Some(command) = self.run_if_temporary(command)? {
+                    return self.ask(|catalog, caller| catalog.run(caller, command));
                 }
-                Some(command) => return self.ask(|catalog, caller| catalog.run(caller, command)),
-                None => {}
-            },
+            }
             Statement::Insert { table, insert } => self.insert(&table, &insert)?,
             Statement::Edit { table, edit } => return self.edit(&table, &edit),
             Statement::Set { key, value } => {
@@ -51,7 +47,7 @@ impl Session {
         Report::default().into_frame(self)
     }
 
-    pub(super) fn resolve(&self, query: &Query) -> Result<Relation> {
+    pub(crate) fn resolve(&self, query: &Query) -> Result<Relation> {
         self.resolve_with(|tables| query.resolve(tables, &self.dialect()))
     }
 

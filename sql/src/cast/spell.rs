@@ -30,6 +30,19 @@ impl Style {
     }
 }
 
+/// Like a cast to `STRING`, except that a decimal below a millionth has an exponent, as in Java.
+pub(crate) fn java_speller<'a>(array: &'a ArrayRef, zone: &'a TimeZone) -> Result<Speller<'a>> {
+    let DataType::Decimal128(_, scale) = *array.data_type() else { return speller(array, Style::Cast, zone) };
+    Ok(primitive::<Decimal128Type>(array, move |out, unscaled| {
+        let later_digits = unscaled.unsigned_abs().checked_ilog10().unwrap_or(0) as i8;
+        if later_digits - scale >= -6 {
+            return push_decimal(out, unscaled, scale);
+        }
+        push_decimal(out, unscaled, later_digits);
+        push(out, format_args!("E{}", later_digits - scale));
+    }))
+}
+
 pub(crate) fn speller<'a>(array: &'a dyn Array, style: Style, zone: &'a TimeZone) -> Result<Speller<'a>> {
     let value: Speller = match array.data_type() {
         DataType::Null => Box::new(|_, _| {}),

@@ -41,6 +41,9 @@ pub struct Structure {
     pub checks: BTreeMap<String, String>,
     /// What follows `TBLPROPERTIES`.
     pub properties: BTreeMap<String, String>,
+    /// The `CREATE TABLE` that gave a Delta table this definition, if a catalog had to be able to tell.
+    #[serde(skip)]
+    pub statement_id: Option<String>,
 }
 
 /// A column, as a statement declares it. Catalogs store this.

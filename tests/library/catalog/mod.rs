@@ -1,5 +1,7 @@
 //! The catalog: its tables, views and functions, who may use them, and its database.
 
+mod namesakes;
+mod pending;
 mod policies;
 mod privileges;
 mod storage;

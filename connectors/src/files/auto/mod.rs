@@ -7,7 +7,7 @@ mod store;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
-use tailrace_engine::connector::{FileInfo, Format, OptionReader, Table, TableRequest};
+use tailrace_engine::connector::{FileInfo, Format, OptionReader, OptionRole, Table, TableRequest};
 use tailrace_engine::{Error, Result};
 use tailrace_sql::types::parse_schema;
 
@@ -60,6 +60,10 @@ struct Asked {
 }
 
 impl Format for AutoLoader {
+    fn role_of(&self, option: &str) -> OptionRole {
+        super::role_of(option)
+    }
+
     fn table(&self, request: &TableRequest<'_>) -> Result<Arc<dyn Table>> {
         let (flavour, owner) = match self {
             Self::CloudFiles if !request.streaming => {

@@ -4,8 +4,8 @@ use arrow::datatypes::Field;
 use tailrace_sql::display::shortened;
 use tailrace_sql::types::type_ddl;
 
-use super::record::Record;
 use crate::files::reader::format_hint;
+use tailrace_sql::csv::Record;
 
 /// What is odd about the first record of a file, given the names of the schema's columns.
 pub(super) fn first_record(record: &Record, names: &[&str], is_header: bool) -> Option<String> {
@@ -13,18 +13,18 @@ pub(super) fn first_record(record: &Record, names: &[&str], is_header: bool) -> 
     let pairs = || record.fields().zip(names);
     let shown = excerpt(record.raw());
     if !is_header {
-        let is_names = record.len() == names.len() && pairs().all(|pair| same(&pair));
+        let is_names = record.width() == names.len() && pairs().all(|pair| same(&pair));
         return is_names
             .then(|| format!("{shown} is read as a row, but looks like a header; set 'header' to true"));
     }
-    if let Some(remedy) = other_separator(record).filter(|_| record.len() == 1) {
+    if let Some(remedy) = other_separator(record).filter(|_| record.width() == 1) {
         return Some(format!("the header {shown} is read as one name; {remedy}"));
     }
-    if record.len() != names.len() {
+    if record.width() != names.len() {
         return Some(format!(
             "the header {shown} has {} of the schema's {} columns; if it is a title, skip it with 'skipRows', \
              and otherwise list every column of the file in the schema",
-            record.len(),
+            record.width(),
             names.len()
         ));
     }
@@ -44,21 +44,21 @@ pub(super) fn first_record(record: &Record, names: &[&str], is_header: bool) -> 
 
 /// What to do about a first record that should be a header, and cannot be.
 pub(super) fn foreign_header(record: &Record) -> String {
-    let remedy = other_separator(record).filter(|_| record.len() == 1).unwrap_or_else(|| {
+    let remedy = other_separator(record).filter(|_| record.width() == 1).unwrap_or_else(|| {
         "if it is a title, skip it with 'skipRows', and if it is a row, set 'header' to false".to_owned()
     });
     format!("the first line, {}, does not name the columns; {remedy}", excerpt(record.raw()))
 }
 
 pub(super) fn field_count(record: &Record, expected: usize) -> String {
-    let remedy = other_separator(record).filter(|_| record.len() < expected).unwrap_or_else(|| {
+    let remedy = other_separator(record).filter(|_| record.width() < expected).unwrap_or_else(|| {
         "check 'sep' and 'quote', and skip any lines above the header with 'skipRows'".to_owned()
     });
-    let plural = if record.len() == 1 { "" } else { "s" };
+    let plural = if record.width() == 1 { "" } else { "s" };
     format!(
         "{} has {} field{plural} and the schema has {expected}; {remedy}",
         excerpt(record.raw()),
-        record.len()
+        record.width()
     )
 }
 

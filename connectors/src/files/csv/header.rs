@@ -7,9 +7,9 @@ use std::ops::ControlFlow;
 use itertools::Itertools;
 use tailrace_engine::connector::FileInfo;
 
-use super::record::{Record, Syntax};
 use super::{CsvReader, diagnose};
 use crate::files::reader::Fault;
+use tailrace_sql::csv::{Record, Syntax};
 
 /// How far down a header is looked for.
 pub(super) const MAX_TITLE_LINES: usize = 20;
@@ -52,7 +52,7 @@ impl CsvReader {
             },
             _ => format!("_c{position}"),
         };
-        (0..first.len()).map(name).collect()
+        (0..first.width()).map(name).collect()
     }
 
     /// The layout that the options describe.

@@ -6,13 +6,10 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use itertools::Itertools;
 use tailrace_engine::connector::FileInfo;
 use tailrace_engine::{Error, ErrorKind, Result};
-use tailrace_sql::cast::parse_float;
-use tailrace_sql::datetime::Formats;
-use tailrace_sql::types::{decimal_type_of, timestamp, wider_inferred_type};
+use tailrace_sql::csv::Record;
+use tailrace_sql::types::wider_inferred_type;
 
-use super::column::parse_boolean;
 use super::header::{MAX_TITLE_LINES, count_values, place_of};
-use super::record::Record;
 use super::{CsvReader, diagnose};
 use crate::files::reader::{Fault, Inference, date_advice};
 
@@ -49,7 +46,7 @@ impl<'a> CsvInference<'a> {
         let top = self.reader.top_records(file, MAX_TITLE_LINES)?;
         let top = top.iter().map(|(text, _)| Record::of(text, &self.reader.syntax)).collect_vec();
         let Some(first) = top.first() else { return Ok(()) };
-        let has_other_separator = first.len() == 1
+        let has_other_separator = first.width() == 1
             && self.reader.syntax.variants().count() > 1
             && diagnose::other_separator(first).is_some();
         // Columns that lead a table with no name are the index of a data frame.
@@ -70,8 +67,7 @@ impl<'a> CsvInference<'a> {
             if let Some(text) =
                 spellings.value(record.field(position)).filter(|_| !column.data_type().is_string())
             {
-                let found =
-                    infer_type(spellings.usual_float(text), &spellings.formats, self.reader.prefers_date);
+                let found = spellings.type_of(text);
                 column.set_data_type(wider_inferred_type(column.data_type(), &found));
                 if found.is_string() {
                     self.advice.extend(date_advice(column.name(), text, "dateFormat"));
@@ -121,20 +117,5 @@ impl Inference for CsvInference<'_> {
 
     fn advice(&self) -> Vec<String> {
         self.advice.clone()
-    }
-}
-
-/// The narrowest type of which `text` is a value.
-pub(in crate::files) fn infer_type(text: &str, formats: &Formats, prefers_date: bool) -> DataType {
-    if let Ok(value) = text.parse::<i64>() {
-        return if i32::try_from(value).is_ok() { DataType::Int32 } else { DataType::Int64 };
-    }
-    match decimal_type_of(text) {
-        Some(whole @ DataType::Decimal128(_, 0)) => whole,
-        _ if parse_float::<f64>(text).is_some() => DataType::Float64,
-        _ if prefers_date && formats.is_date(text) => DataType::Date32,
-        _ if formats.parse_timestamp(text).is_some() => timestamp(),
-        _ if parse_boolean(text).is_some() => DataType::Boolean,
-        _ => DataType::Utf8,
     }
 }

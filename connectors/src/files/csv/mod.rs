@@ -1,10 +1,8 @@
 //! CSV files.
 
-mod column;
 mod diagnose;
 mod header;
 mod infer;
-mod record;
 mod rows;
 
 use std::ops::ControlFlow;
@@ -13,15 +11,13 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Fields, SchemaRef};
 use tailrace_engine::connector::{Emit, FileInfo, OptionReader};
 use tailrace_engine::{Error, ErrorKind, Result};
-use tailrace_sql::datetime::TimeZone;
+use tailrace_sql::csv::{Manner, Record, Spellings, Syntax};
+use tailrace_sql::datetime::{Formats, TimeZone};
 use tailrace_sql::json::ParseMode;
 
 use super::lines::{LineOptions, MAX_RECORD_BYTES, Part, too_long};
 use super::reader::{Fault, Habits, Inference, Piece, Reader, Wanted, then_flush};
-use column::Spellings;
 use header::Layout;
-pub(super) use infer::infer_type;
-use record::{Record, Syntax};
 use rows::Rows;
 
 pub(super) struct CsvReader {
@@ -33,12 +29,10 @@ pub(super) struct CsvReader {
     enforces_schema: Option<bool>,
     has_varying_columns: bool,
     is_multi_line: bool,
-    comment: Option<char>,
     skip_rows: Option<u64>,
     mode: ParseMode,
     corrupt_column: String,
     infers_types: bool,
-    prefers_date: bool,
 }
 
 impl CsvReader {
@@ -57,21 +51,20 @@ impl CsvReader {
         // A table's options serve its writers too.
         options.flag("quoteAll")?;
         options.flag("escapeQuotes")?;
+        let spelling = options.lookup(&[&Spellings::OPTIONS[..], &Formats::OPTIONS].concat());
         let enforces_schema = options.flag("enforceSchema")?;
         Ok(Self {
             lines: LineOptions::new(options)?,
-            syntax: Syntax::new(options)?,
-            spellings: Spellings::new(options, zone)?,
+            syntax: Syntax::new(options.lookup(&Syntax::OPTIONS), Manner::Forgiving)?,
+            spellings: Spellings::new(spelling, zone, Manner::Forgiving)?,
             has_header: options.flag("header")?.unwrap_or(habits.has_header),
             enforces_schema,
             has_varying_columns: habits.has_varying_columns && enforces_schema.is_none(),
             is_multi_line: options.flag("multiLine")?.unwrap_or(false),
-            comment: record::character(options, "comment", None)?,
             skip_rows: options.parsed("skipRows", "a number of lines", |text| text.parse().ok())?,
             mode: options.text("mode").map(ParseMode::parse).transpose()?.unwrap_or_default(),
             corrupt_column: options.text("columnNameOfCorruptRecord").unwrap_or("_corrupt_record").to_owned(),
             infers_types: options.flag("inferSchema")?.unwrap_or(habits.infers_types),
-            prefers_date: options.flag("preferDate")?.unwrap_or(true),
         })
     }
 
@@ -88,7 +81,7 @@ impl CsvReader {
                 record.add_line(line, &layout.syntax);
             } else if index < layout.skip_rows
                 || is_blank(line)
-                || self.comment.is_some_and(|c| line.starts_with(c))
+                || self.syntax.comment().is_some_and(|c| line.starts_with(c))
             {
                 return Ok(ControlFlow::Continue(()));
             } else {
@@ -167,16 +160,15 @@ impl Reader for CsvReader {
                 "`{name}` receives malformed records, so it must be a STRING"
             )));
         }
-        schema
-            .fields()
-            .iter()
-            .try_for_each(|field| column::for_field(field, &self.spellings, false).map(drop))
+        schema.fields().iter().try_for_each(|field| self.spellings.column(field, false).map(drop))?;
+        Ok(())
     }
 
     fn pieces(self: Arc<Self>, file: &FileInfo, wanted: &Wanted) -> Result<Vec<Piece>, Fault> {
         let layout = Arc::new(self.layout(file, &self.names(wanted))?);
         // Skipped lines and comments could push the header out of the first part.
-        let lines_stand_alone = !self.is_multi_line && layout.skip_rows == 0 && self.comment.is_none();
+        let lines_stand_alone =
+            !self.is_multi_line && layout.skip_rows == 0 && self.syntax.comment().is_none();
         let reader = Arc::clone(&self);
         self.lines.pieces(file, wanted, lines_stand_alone, move |part, wanted, emit| {
             reader.read(part, &layout, wanted, emit)

@@ -9,11 +9,10 @@ use itertools::Itertools;
 use serde_json::{Map, Value};
 use tailrace_engine::Result;
 use tailrace_engine::connector::Emit;
+use tailrace_sql::csv::{Column, Record};
 use tailrace_sql::json::ParseMode;
 
-use super::column::{self, Column};
 use super::header::{Layout, place_of};
-use super::record::Record;
 use super::{CsvReader, diagnose};
 use crate::files::lines::Part;
 use crate::files::reader::{BATCH_BYTES, BATCH_ROWS, Wanted};
@@ -59,7 +58,7 @@ impl<'a> Rows<'a> {
                 field,
                 position,
                 receives_malformed,
-                values: column::for_field(field, &reader.spellings, wanted.rescues)?,
+                values: reader.spellings.column(field, wanted.rescues)?,
             })
         });
         let columns: Vec<_> = columns.collect::<Result<_>>()?;
@@ -109,7 +108,7 @@ impl<'a> Rows<'a> {
                 format!("{}: {}", place(), diagnose::open_quote(reader.is_multi_line))
             });
         }
-        if record.len() < self.names.len() || (record.len() > self.names.len() && !self.wanted.rescues) {
+        if record.width() < self.names.len() || (record.width() > self.names.len() && !self.wanted.rescues) {
             let describe = || diagnose::field_count(record, self.names.len());
             match self.reads_every_field {
                 true => malformed("the number of fields", &describe)?,
@@ -143,7 +142,7 @@ impl<'a> Rows<'a> {
         let Some(rescued) = &mut self.rescued else { return };
         let mut lost = Map::new();
         for place in
-            misfits.into_iter().chain(self.unclaimed.iter().copied()).chain(self.names.len()..record.len())
+            misfits.into_iter().chain(self.unclaimed.iter().copied()).chain(self.names.len()..record.width())
         {
             let name = self.names.get(place).filter(|name| !lost.contains_key(**name));
             let name = name.map_or_else(|| format!("_c{place}"), |name| (*name).to_owned());

@@ -5,9 +5,7 @@ mod digits;
 mod picture;
 mod printf;
 
-use arrow::array::ArrayRef;
 use arrow::datatypes::DataType::{self, Float32, Float64, Int32, Utf8};
-use arrow::datatypes::Decimal128Type;
 
 use self::decimal_format::DecimalFormat;
 use self::digits::Digits;
@@ -16,8 +14,6 @@ use super::Parameter::{Any, Rest, Text};
 use super::entry::{Spelling, scalar};
 use super::rows::{self, Compiled, Str};
 use super::{Call, Function, encodings, time_formats};
-use crate::cast::spell::{Speller, Style, primitive, push, push_decimal, speller};
-use crate::datetime::TimeZone;
 use crate::resolve::{Resolved, Typed, coerce};
 use crate::{Error, Result};
 
@@ -107,19 +103,6 @@ fn format_number(mut call: Call) -> Result<Typed> {
             Ok(true)
         })
     })
-}
-
-/// Like a cast to `STRING`, except that a decimal below a millionth has an exponent, as in Java.
-pub(super) fn java_speller<'a>(array: &'a ArrayRef, zone: &'a TimeZone) -> Result<Speller<'a>> {
-    let DataType::Decimal128(_, scale) = *array.data_type() else { return speller(array, Style::Cast, zone) };
-    Ok(primitive::<Decimal128Type>(array, move |out, unscaled| {
-        let later_digits = unscaled.unsigned_abs().checked_ilog10().unwrap_or(0) as i8;
-        if later_digits - scale >= -6 {
-            return push_decimal(out, unscaled, scale);
-        }
-        push_decimal(out, unscaled, later_digits);
-        push(out, format_args!("E{}", later_digits - scale));
-    }))
 }
 
 /// Takes `start` off the text, if it is there.

@@ -4,9 +4,10 @@ use arrow::array::{Array, ArrayRef, AsArray, StringBuilder};
 use arrow::datatypes::DataType;
 
 use super::digits::{Digits, Tie};
-use super::{eat, java_speller, take_while};
+use super::{eat, take_while};
 use crate::cast::push;
 use crate::cast::spell::Speller;
+use crate::cast::spell::java_speller;
 use crate::datetime::TimeZone;
 use crate::library::kernel::Arguments;
 use crate::library::rows::{Compiled, append_text, check_text_size};

@@ -18,7 +18,7 @@ use crate::delta::shape::Shape;
 use crate::delta::sink::definition::Definition;
 use crate::delta::sink::head::Head;
 use crate::delta::sink::settings::Settings;
-use crate::delta::structure::{CONSTRAINT_PREFIX, column_json, own_names, set_clustering};
+use crate::delta::structure::{CONSTRAINT_PREFIX, STATEMENT_ID, column_json, own_names, set_clustering};
 
 /// The same, with a cast in each generated column whose expression has another type. Spark adds none, and would write
 /// files that it cannot read.
@@ -115,6 +115,7 @@ fn declared(table: &Definition, structure: &Structure) -> Result<Definition> {
     properties.extend(
         structure.checks.iter().map(|(name, sql)| (format!("{CONSTRAINT_PREFIX}{name}"), sql.clone())),
     );
+    properties.extend(structure.statement_id.clone().map(|id| (STATEMENT_ID.to_owned(), id)));
     set_clustering(&mut properties, structure, &structure.cluster_by)?;
     let columns = structure.columns.iter().map(column_json).collect::<Result<Vec<_>>>()?;
     table.with_all(columns, own_names(structure, &structure.partition_by)?, &properties)

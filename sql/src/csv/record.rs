@@ -5,39 +5,60 @@
 
 use std::ops::Range;
 
-use itertools::Itertools;
-use tailrace_engine::Result;
-use tailrace_engine::connector::OptionReader;
+use super::{Manner, character, separator};
+use crate::Result;
+use crate::json::flag;
 
+/// How fields are separated and quoted.
 #[derive(Clone)]
-pub(super) struct Syntax {
+pub struct Syntax {
     separator: String,
     is_separator_given: bool,
     quote: Option<char>,
     escape: Option<char>,
+    comment: Option<char>,
     trims_start: bool,
     trims_end: bool,
+    manner: Manner,
 }
 
 impl Syntax {
-    pub(super) fn new(options: &mut OptionReader<'_>) -> Result<Self> {
-        let mut separator = |name| {
-            let unescape = |text: &str| text.split("\\\\").map(|part| part.replace("\\t", "\t")).join("\\");
-            options.parsed(name, "one or more characters", |text| (!text.is_empty()).then(|| unescape(text)))
-        };
-        let given = separator("sep")?.or(separator("delimiter")?);
+    /// The options that it looks up.
+    pub const OPTIONS: [&str; 7] = [
+        "sep",
+        "delimiter",
+        "quote",
+        "escape",
+        "comment",
+        "ignoreLeadingWhiteSpace",
+        "ignoreTrailingWhiteSpace",
+    ];
+
+    /// `option` looks up an option by name.
+    pub fn new<'a>(option: impl Fn(&str) -> Option<&'a str>, manner: Manner) -> Result<Self> {
+        let given = separator(&option)?;
+        let character =
+            |name, default| character(&option, name, default).map(|it| (it != '\0').then_some(it));
+        let flag = |name| flag(name, option(name), false);
         Ok(Self {
             is_separator_given: given.is_some(),
             separator: given.unwrap_or_else(|| ",".to_owned()),
-            quote: character(options, "quote", Some('"'))?,
-            escape: character(options, "escape", Some('\\'))?,
-            trims_start: options.flag("ignoreLeadingWhiteSpace")?.unwrap_or(false),
-            trims_end: options.flag("ignoreTrailingWhiteSpace")?.unwrap_or(false),
+            quote: character("quote", '"')?,
+            escape: character("escape", '\\')?,
+            comment: character("comment", '\0')?,
+            trims_start: flag("ignoreLeadingWhiteSpace")?,
+            trims_end: flag("ignoreTrailingWhiteSpace")?,
+            manner,
         })
     }
 
+    /// The character that starts a line which is no record.
+    pub fn comment(&self) -> Option<char> {
+        self.comment
+    }
+
     /// This syntax and then, unless the user chose the separator, the same with each of the other usual ones.
-    pub(super) fn variants(&self) -> impl Iterator<Item = Self> {
+    pub fn variants(&self) -> impl Iterator<Item = Self> {
         let others = [";", "\t", "|"].into_iter().filter(|_| !self.is_separator_given);
         std::iter::once(self.clone())
             .chain(others.map(|other| Self { separator: other.into(), ..self.clone() }))
@@ -58,19 +79,9 @@ impl Syntax {
     }
 }
 
-/// An option that is one character, or empty for none.
-pub(super) fn character(
-    options: &mut OptionReader<'_>,
-    name: &'static str,
-    default: Option<char>,
-) -> Result<Option<char>> {
-    let given = options.parsed(name, "one character", |text| text.chars().at_most_one().ok())?;
-    Ok(given.map_or(default, |given| given.filter(|c| *c != '\0')))
-}
-
 /// The fields of one record. It is reused, so that reading allocates nothing.
 #[derive(Default)]
-pub(super) struct Record {
+pub struct Record {
     raw: String,
     /// The values of the quoted fields, one after another.
     unquoted: String,
@@ -85,13 +96,15 @@ enum Span {
 }
 
 impl Record {
-    pub(super) fn of(text: &str, syntax: &Syntax) -> Self {
+    /// Cuts one line.
+    pub fn of(text: &str, syntax: &Syntax) -> Self {
         let mut record = Self::default();
         record.start(text, syntax);
         record
     }
 
-    pub(super) fn start(&mut self, line: &str, syntax: &Syntax) {
+    /// Begins another record, with this line.
+    pub fn start(&mut self, line: &str, syntax: &Syntax) {
         line.clone_into(&mut self.raw);
         self.unquoted.clear();
         self.fields.clear();
@@ -100,7 +113,7 @@ impl Record {
     }
 
     /// Goes on with a quoted field that the last line left open.
-    pub(super) fn add_line(&mut self, line: &str, syntax: &Syntax) {
+    pub fn add_line(&mut self, line: &str, syntax: &Syntax) {
         self.raw.extend(["\n", line]);
         self.unquoted.push('\n');
         if let (Some(opening), Some(Span::Unquoted(so_far))) = (self.open_quote.take(), self.fields.pop())
@@ -110,21 +123,24 @@ impl Record {
         }
     }
 
-    pub(super) fn raw(&self) -> &str {
+    /// Its text.
+    pub fn raw(&self) -> &str {
         &self.raw
     }
 
-    pub(super) fn has_open_quote(&self) -> bool {
+    /// Whether its last field may go on in the next line.
+    pub fn has_open_quote(&self) -> bool {
         self.open_quote.is_some()
     }
 
-    pub(super) fn len(&self) -> usize {
+    /// The number of its fields.
+    pub fn width(&self) -> usize {
         self.fields.len()
     }
 
     /// `None` if the field is absent, or is empty and has no quotes.
     #[inline]
-    pub(super) fn field(&self, position: usize) -> Option<&str> {
+    pub fn field(&self, position: usize) -> Option<&str> {
         match self.fields.get(position)? {
             Span::Raw(span) if span.is_empty() => None,
             Span::Raw(span) => self.raw.get(span.clone()),
@@ -133,8 +149,8 @@ impl Record {
     }
 
     /// Every field, with empty text for an empty one.
-    pub(super) fn fields(&self) -> impl Iterator<Item = &str> {
-        (0..self.len()).map(|position| self.field(position).unwrap_or_default())
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        (0..self.width()).map(|position| self.field(position).unwrap_or_default())
     }
 
     /// `text` is the end of `raw`, as in the functions below.
@@ -175,7 +191,8 @@ impl Record {
             let mut chars = rest.chars();
             let (special, after) = (chars.next(), chars.as_str());
             let following = chars.next().filter(|c| is_special(*c));
-            if following.is_some() && (special == syntax.escape || following == special) {
+            let is_doubled = following == special && syntax.manner == Manner::Forgiving;
+            if following.is_some() && (special == syntax.escape || is_doubled) {
                 self.unquoted.extend(following);
                 text = chars.as_str();
             } else if special != syntax.quote {
@@ -185,7 +202,12 @@ impl Record {
                 let (stray, rest) = syntax.split(after);
                 if !stray.chars().all(|c| c <= ' ') {
                     // The quote did not end the field, so it was no quoted field after all.
-                    return self.read_plain(after, opening, syntax);
+                    if syntax.manner == Manner::Forgiving {
+                        return self.read_plain(after, opening, syntax);
+                    }
+                    // Spark puts the quotes back, but not the escapes.
+                    special.iter().for_each(|quote| self.unquoted.insert(start, *quote));
+                    self.unquoted.extend(special.into_iter().chain(stray.chars()));
                 }
                 self.fields.push(Span::Unquoted(start..self.unquoted.len()));
                 return rest;
@@ -200,12 +222,12 @@ impl Record {
 
 #[cfg(test)]
 mod tests {
-    use tailrace_engine::connector::Options;
-
     use super::*;
 
     fn fields(text: &str, options: &[(&str, &str)]) -> Vec<String> {
-        let syntax = Syntax::new(&mut Options::from_iter(options.iter().copied()).reader("a test")).unwrap();
+        let syntax =
+            Syntax::new(|name| options.iter().find(|it| it.0 == name).map(|it| it.1), Manner::Forgiving)
+                .unwrap();
         let (mut record, mut lines) = (Record::default(), text.lines());
         record.start(lines.next().unwrap(), &syntax);
         lines.for_each(|line| record.add_line(line, &syntax));
