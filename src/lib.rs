@@ -36,6 +36,7 @@
 //! | read, and run SQL | [`Session`], [`Reader`] |
 //! | transform | [`DataFrame`], [`Column`], [`functions`] |
 //! | start a query, and watch it | [`StreamWriter`], [`Trigger`], [`StreamingQuery`], [`Progress`], [`Listener`] |
+//! | declare streaming tables and materialized views, and update them in order | [`pipeline`] |
 //! | keep state of your own for each key | [`processor`] |
 //! | keep tables and grants in a warehouse, and act as a user | [`Environment::with_warehouse`], [`Environment::with_user`] |
 //! | write a function or an aggregate | [`udf`] |
@@ -59,6 +60,7 @@ pub use tailrace_engine::{
     SourceProgress, StateOperatorProgress, Status, StreamWriter, StreamingQuery, Trigger, Writer, connector,
     processor,
 };
+pub use tailrace_pipelines as pipeline;
 pub use tailrace_sql::{Column, JoinType, functions, udf};
 
 /// Where every program starts: a [`connector::Session`] that knows the built-in formats, and has all its methods.
@@ -78,6 +80,7 @@ impl Session {
             .into_iter()
             .for_each(|(name, format)| session.register_format(name, format));
         session.open_catalog(tailrace_catalog::open)?;
+        session.set_datasets(std::sync::Arc::new(tailrace_pipelines::Statements));
         Ok(Self(session))
     }
 }
@@ -95,5 +98,5 @@ impl Deref for Session {
 #[doc = concat!(include_str!("../docs/guide.md"), include_str!("../docs/custom-state.md"))]
 #[doc = concat!(include_str!("../docs/sql.md"), include_str!("../docs/faults.md"))]
 #[doc = concat!(include_str!("../docs/testing.md"), include_str!("../docs/auto-loader.md"))]
-#[doc = include_str!("../docs/catalog.md")]
+#[doc = concat!(include_str!("../docs/catalog.md"), include_str!("../docs/pipelines.md"))]
 struct Manual;

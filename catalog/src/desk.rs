@@ -1,14 +1,11 @@
 //! The catalog as one principal sees it, within one transaction: finding objects by the names that they give.
 
-use tailrace_engine::catalog::{Caller, DEFAULT_CATALOG, Origin, Setting};
+use tailrace_engine::catalog::{Caller, Origin, Setting};
 use tailrace_engine::{Error, Result};
 use tailrace_sql::catalog::{Kind, Name, Privilege, Securable};
 
 use crate::database::Database;
 use crate::object::{Object, Space};
-
-/// Spark's name for the catalog that it starts in.
-const SPARK_CATALOG: &str = "spark_catalog";
 
 pub(crate) struct Desk<'a> {
     pub(crate) database: Database<'a>,
@@ -112,21 +109,12 @@ impl<'a> Desk<'a> {
 }
 
 pub(crate) fn qualify(setting: &Setting, kind: Kind, name: &Name) -> Result<Name> {
-    let in_use = [setting.catalog.as_str(), setting.schema.as_str()];
     let length: usize = match Space::of(kind) {
         Space::Principal | Space::Securable => return Ok(name.clone()),
         Space::Catalog => 1,
         Space::Schema => 2,
         Space::Relation | Space::Function => 3,
     };
-    let missing = length.checked_sub(name.parts().len()).and_then(|missing| in_use.get(..missing));
-    let missing = missing
-        .ok_or_else(|| Error::invalid(format!("{name} has too many parts for the name of a {kind}")))?;
-    let mut parts = Vec::from_iter(missing.iter().copied().chain(name.parts().iter().map(String::as_str)));
-    parts
-        .iter_mut()
-        .take(1)
-        .filter(|catalog| **catalog == SPARK_CATALOG)
-        .for_each(|catalog| *catalog = DEFAULT_CATALOG);
-    Ok(Name::new(parts))
+    let wrong = || Error::invalid(format!("{name} has too many parts for the name of a {kind}"));
+    setting.qualify(name, length).ok_or_else(wrong)
 }

@@ -5,6 +5,7 @@
 //! is resolved or files are written, so a statement that needs either checks again before it saves.
 
 mod database;
+mod datasets;
 mod desk;
 mod folders;
 mod information;
@@ -21,8 +22,10 @@ use std::sync::Arc;
 
 use tailrace_engine::catalog::{ADMIN, Access, Caller, Catalog, FirstRows, Origin, Right, Stored};
 use tailrace_engine::connector::Location;
+use tailrace_engine::datasets::Kept;
 use tailrace_engine::{DataFrame, Error, ErrorKind, Result};
 use tailrace_sql::catalog::{Command, FunctionDefinition, Kind, Name, NewTable, Privilege, Securable};
+use tailrace_sql::pipeline::Schedule;
 
 use desk::Desk;
 use folders::Folders;
@@ -41,6 +44,29 @@ pub fn rehearsal(warehouse: &Path) -> Result<Arc<dyn Catalog>> {
     let contents = Store::at(folders.database()).read(|database| database.export())?;
     store.write(|database| database.import(&contents))?;
     Ok(Arc::new(Metastore { store, folders, is_rehearsal: true }))
+}
+
+/// The catalog of the warehouse `own`. If that is new, it starts with all of another's, and reads the other's managed
+/// tables where they are.
+pub fn beside(other: &Path, own: Option<&Path>) -> Result<Arc<dyn Catalog>> {
+    let (theirs, folders) = (Folders::of(Some(other))?, Folders::of(own)?);
+    if !folders.database().is_some_and(|file| file.exists()) {
+        let contents = Store::at(theirs.database()).read(|database| database.export())?;
+        Store::at(folders.database()).write(|database| {
+            database.import(&contents)?;
+            for mut object in database.within(Space::Relation, &[])? {
+                let Ok(table) = object.table_mut() else { continue };
+                if let Some(folder) = table.folder.take() {
+                    table
+                        .options
+                        .push(("path".to_owned(), theirs.table(folder)?.to_string_lossy().into_owned()));
+                }
+                database.save(&object)?;
+            }
+            Ok(())
+        })?;
+    }
+    open(own)
 }
 
 struct Metastore {
@@ -86,6 +112,7 @@ impl Catalog for Metastore {
             let object = desk.get(Kind::Table, name)?;
             desk.check_no_namesake(&object)?;
             desk.require_access(&object, access)?;
+            datasets::check_access(&object, access)?;
             match &object.body {
                 Body::View { setting, view } => {
                     Ok(Stored::View(desk.origin(&object, setting)?, view.clone()))
@@ -110,6 +137,22 @@ impl Catalog for Metastore {
             let Body::Function { setting, definition, .. } = &object.body else { return Ok(None) };
             Ok(Some((desk.origin(&object, setting)?, definition.clone())))
         })
+    }
+
+    fn dataset(&self, caller: Caller<'_>, name: &Name) -> Result<Option<Kept>> {
+        self.find_dataset(caller, name)
+    }
+
+    fn datasets(&self, caller: Caller<'_>) -> Result<Vec<Kept>> {
+        self.all_datasets(caller)
+    }
+
+    fn redeclare(&self, caller: Caller<'_>, table: &NewTable) -> Result<()> {
+        self.declare_again(caller, table)
+    }
+
+    fn reschedule(&self, caller: Caller<'_>, name: &Name, schedule: Option<&Schedule>) -> Result<()> {
+        self.set_schedule(caller, name, schedule)
     }
 
     fn groups(&self, user: &str) -> Result<Vec<String>> {

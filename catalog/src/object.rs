@@ -10,6 +10,7 @@ use tailrace_engine::connector::Options;
 use tailrace_engine::{Error, Result};
 use tailrace_sql::catalog::{FunctionDefinition, Key, Kind, Name, Policy, Structure};
 use tailrace_sql::is_secret;
+use tailrace_sql::pipeline::{Keeper, Purpose, Upkeep};
 use uuid::Uuid;
 
 use crate::folders::Folders;
@@ -77,8 +78,10 @@ pub(crate) struct Table {
     pub(crate) structure: Option<Structure>,
     pub(crate) keys: Vec<Key>,
     pub(crate) policy: Policy,
-    /// That of the policy.
+    /// That of the policy, and of the statement of a dataset that stands alone.
     pub(crate) setting: Setting,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) upkeep: Option<Upkeep>,
 }
 
 /// The objects that cannot share a name.
@@ -172,9 +175,25 @@ impl Object {
         }
     }
 
-    /// `MANAGED`, `EXTERNAL` or `VIEW`.
+    /// As `information_schema` spells it.
     pub(crate) fn table_type(&self) -> &'static str {
-        self.table().map_or("VIEW", |table| if table.folder.is_some() { "MANAGED" } else { "EXTERNAL" })
+        match (self.table(), self.upkeep().map(|upkeep| upkeep.purpose)) {
+            (Err(_), _) => "VIEW",
+            (_, Some(Purpose::View)) => "MATERIALIZED_VIEW",
+            (_, Some(Purpose::Appends | Purpose::Changes)) => "STREAMING_TABLE",
+            (Ok(table), _) if table.folder.is_some() => "MANAGED",
+            _ => "EXTERNAL",
+        }
+    }
+
+    /// Set if it is a dataset.
+    pub(crate) fn upkeep(&self) -> Option<&Upkeep> {
+        if let Body::Table(table) = &self.body { table.upkeep.as_ref() } else { None }
+    }
+
+    /// The statement of a dataset that stands alone.
+    pub(crate) fn statement(&self) -> Option<&str> {
+        if let Keeper::Statement { text, .. } = &self.upkeep()?.keeper { Some(text) } else { None }
     }
 
     pub(crate) fn created(&self) -> Option<chrono::DateTime<chrono::Utc>> {

@@ -57,6 +57,7 @@ impl Desk<'_> {
             Some(Kind::Catalog) => self.holds(object, Privilege::UseCatalog),
             Some(Kind::Schema) => self.holds(object, Privilege::UseSchema),
             Some(Kind::Function) => self.holds(object, Privilege::Execute),
+            _ if object.upkeep().is_some_and(|upkeep| upkeep.is_private) => Ok(false),
             Some(Kind::Table | Kind::View) => {
                 Ok(self.holds(object, Privilege::Select)? || self.holds(object, Privilege::Modify)?)
             }
@@ -110,14 +111,15 @@ impl Desk<'_> {
     /// Fails unless the asker may do this with a table or a view.
     pub(crate) fn require_access(&self, object: &Object, access: Access) -> Result<()> {
         let needed: &[Privilege] = match access {
+            _ if object.upkeep().is_some_and(|upkeep| upkeep.is_private) => &[Privilege::Manage],
             Access::Read | Access::Inspect => &[Privilege::Select],
-            Access::Append | Access::Rewrite => &[Privilege::Modify],
+            Access::Append | Access::Tidy | Access::Rewrite => &[Privilege::Modify],
             Access::Redefine => &[Privilege::Manage],
             Access::Change => &[Privilege::Select, Privilege::Modify],
         };
         needed.iter().try_for_each(|privilege| self.require(object, *privilege))?;
         let hides = object.table().is_ok_and(|table| !table.policy.is_empty());
-        if hides && matches!(access, Access::Inspect | Access::Rewrite) {
+        if hides && matches!(access, Access::Inspect | Access::Tidy | Access::Rewrite) {
             let reason = "this concerns all of a table that has a row filter or a mask";
             return self.require_manage(object).map_err(|error| error.context(reason));
         }

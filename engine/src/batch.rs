@@ -9,7 +9,7 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::datasource::source_as_provider;
+use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
@@ -25,6 +25,7 @@ use tailrace_sql::types::conform_batch;
 
 use crate::connector::{Split, Table};
 use crate::exec::{Workers, catch_panic};
+use crate::join_order::smaller_first;
 use crate::processor::Description;
 use crate::{Environment, Error, ErrorKind, Result, Session};
 
@@ -70,7 +71,7 @@ pub(crate) fn execute(
         let config =
             SessionConfig::new().with_target_partitions(workers.threads).with_round_robin_repartition(false);
         let state = tailrace_sql::session_state(config.with_extension(Arc::new(workers))).build();
-        let plan = bind_plan(plan, &bindings)?;
+        let plan = smaller_first(bind_plan(plan, &bindings)?)?;
         let mut stream = storage
             .block_on(async { execute_stream(state.create_physical_plan(&plan).await?, state.task_ctx()) })?;
         while let Some(rows) = storage.block_on(stream.next()) {
@@ -89,15 +90,35 @@ fn bind_plan(plan: LogicalPlan, bindings: &Bindings) -> Result<LogicalPlan> {
 }
 
 /// The tables that a plan reads, in its subqueries too.
-pub(crate) fn tables_of(plan: &LogicalPlan) -> Result<Vec<Arc<dyn Table>>> {
+pub fn tables_of(plan: &LogicalPlan) -> Result<Vec<Arc<dyn Table>>> {
     let mut tables = Vec::new();
     plan.apply_with_subqueries(|step| {
-        if let LogicalPlan::TableScan(scan) = step {
-            tables.extend(Leaf::of(scan).map(|leaf| leaf.table));
-        }
+        tables.extend(table_of(step));
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(tables)
+}
+
+/// The table that this step of a plan reads, if it is a leaf.
+pub fn table_of(step: &LogicalPlan) -> Option<Arc<dyn Table>> {
+    let LogicalPlan::TableScan(scan) = step else { return None };
+    Leaf::of(scan).map(|leaf| leaf.table)
+}
+
+/// The plan with another table, of the same columns, in the place of each.
+pub fn with_tables(
+    plan: &LogicalPlan,
+    mut replace: impl FnMut(Arc<dyn Table>) -> Result<Arc<dyn Table>>,
+) -> Result<LogicalPlan> {
+    let replaced = plan.clone().transform_up_with_subqueries(|mut step| {
+        if let LogicalPlan::TableScan(scan) = &mut step
+            && let Some(leaf) = Leaf::of(scan)
+        {
+            scan.source = provider_as_source(Arc::new(Leaf { table: replace(leaf.table)?, ..leaf }));
+        }
+        Ok(Transformed::yes(step))
+    });
+    Ok(replaced?.data)
 }
 
 /// A [`Table`] as a leaf of a plan.

@@ -11,8 +11,11 @@ mod batch;
 pub mod catalog;
 pub mod connector;
 mod dataframe;
+#[doc(hidden)]
+pub mod datasets;
 mod error;
 mod exec;
+mod join_order;
 mod operators;
 mod planner;
 pub mod processor;

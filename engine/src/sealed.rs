@@ -6,13 +6,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use datafusion::common::tree_node::Transformed;
-use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::LogicalPlan;
 use tailrace_sql::Relation;
 use tailrace_sql::catalog::Structure;
 
-use crate::batch::{Executor, Leaf, tables_of};
+use crate::batch::{Executor, tables_of, with_tables};
 use crate::catalog::Origin;
 use crate::connector::{Location, Offset, Position, RateLimit, Slice, Source, Split, Table};
 use crate::session::RowsTable;
@@ -122,8 +119,11 @@ impl Source for SealedSource {
                 (shown.clone(), Arc::clone(&self.base), self.sealed.executor.clone());
             self.sealed.concealing(Split::new(move |emit| {
                 // A filter with a subquery may read its rows twice.
-                let part = Arc::new(RowsTable::new(&base.schema(), &stored.collect()?)?);
-                executor.run(&with_table(shown.plan(), &base, part)?, shown.schema()).run(emit)
+                let part: Arc<dyn Table> = Arc::new(RowsTable::new(&base.schema(), &stored.collect()?)?);
+                let plan = with_tables(shown.plan(), |it| {
+                    Ok(if Arc::ptr_eq(&it, &base) { part.clone() } else { it })
+                })?;
+                executor.run(&plan, shown.schema()).run(emit)
             }))
         };
         Ok(self.source.read(position, slice, &all)?.into_iter().map(filtered).collect())
@@ -132,17 +132,4 @@ impl Source for SealedSource {
     fn release(&mut self, offset: &Offset) -> Result<()> {
         self.source.release(offset)
     }
-}
-
-/// The plan with `new` in the place of `old`.
-fn with_table(plan: &LogicalPlan, old: &Arc<dyn Table>, new: Arc<dyn Table>) -> Result<LogicalPlan> {
-    let replaced = plan.clone().transform_up_with_subqueries(|mut step| {
-        if let LogicalPlan::TableScan(scan) = &mut step
-            && let Some(leaf) = Leaf::of(scan).filter(|leaf| Arc::ptr_eq(&leaf.table, old))
-        {
-            scan.source = provider_as_source(Arc::new(Leaf { table: Arc::clone(&new), ..leaf }));
-        }
-        Ok(Transformed::yes(step))
-    });
-    Ok(replaced?.data)
 }

@@ -24,6 +24,7 @@ pub mod json;
 mod library;
 mod limits;
 mod parser;
+pub mod pipeline;
 pub mod plan;
 mod query;
 mod relation;

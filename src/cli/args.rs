@@ -23,9 +23,15 @@ pub(super) enum Command {
     ///
     /// The statements declare tables, and the last is a SELECT ... FROM STREAM.
     Stream(Box<StreamArgs>),
-    /// Prove that a streaming query loses and repeats no row, by running it under every fault.
+    /// Make, check and run a pipeline of streaming tables and materialized views.
+    #[command(subcommand)]
+    Pipeline(super::pipeline::PipelineCommand),
+    /// Refresh the streaming tables and materialized views whose SCHEDULE or TRIGGER is due, until Ctrl-C.
+    Schedule(super::pipeline::ScheduleArgs),
+    /// Prove that a streaming query or a pipeline loses and repeats no row, by running it under every fault.
     ///
-    /// It takes the arguments of `stream`, and changes nothing: the input is copied once, and the checkpoint and all
+    /// With no sink, FILE is a pipeline, which gets an update and then a full refresh.
+    /// Otherwise it takes the arguments of `stream`. It changes nothing: the input is copied once, and the checkpoint and all
     /// output go to a scratch folder. The trigger is always available-now.
     Verify(Box<VerifyArgs>),
     /// Run benchmarks, and check their output. With no NAME, list them.
@@ -74,18 +80,26 @@ pub(super) struct User {
 pub(super) struct Script {
     /// A file of SQL statements, separated by semicolons
     #[arg(group = "statements")]
-    file: Option<PathBuf>,
+    pub(super) file: Option<PathBuf>,
 
     /// The statements themselves, in place of FILE
     #[arg(short, long, value_name = "SQL", group = "statements", allow_hyphen_values = true)]
     execute: Option<String>,
 
     #[command(flatten)]
+    pub(super) warehouse: Warehouse,
+}
+
+/// What the commands that use the catalog take.
+#[derive(Args)]
+#[group(skip)]
+pub(super) struct Warehouse {
+    #[command(flatten)]
     pub(super) settings: Settings,
 
     /// The folder of the catalog and the managed tables, which is made when it is first needed
-    #[arg(long, value_name = "DIR", default_value = "warehouse")]
-    pub(super) warehouse: PathBuf,
+    #[arg(long = "warehouse", value_name = "DIR", default_value = "warehouse")]
+    pub(super) folder: PathBuf,
 
     /// Print JSON lines, and nothing else, on standard output
     #[arg(long)]
@@ -120,6 +134,7 @@ pub(super) struct StreamArgs {
 
 #[derive(Args)]
 #[command(mut_arg("format", |it| it.help("The sink: delta, parquet, json, csv or text")))]
+#[command(mut_group("sink", |it| it.required(false)))]
 #[command(mut_arg("trigger", |it| it.help("Replaced by available-now")))]
 pub(super) struct VerifyArgs {
     /// Neither read nor written: each trial starts from a new checkpoint
@@ -128,6 +143,9 @@ pub(super) struct VerifyArgs {
 
     #[command(flatten)]
     pub(super) query: QueryArgs,
+
+    #[command(flatten)]
+    pub(super) parameters: super::pipeline::Parameters,
 
     /// Start no further trial after this long
     #[arg(long, value_name = "INTERVAL", value_parser = interval, default_value = "1 minute")]
@@ -227,14 +245,19 @@ impl Settings {
     }
 }
 
-impl Script {
-    /// A session on the warehouse, without the settings yet.
-    pub(super) fn session(&self, user: &User) -> Result<Session> {
-        Session::with_environment(
-            Environment::default().with_warehouse(&self.warehouse).with_user(&user.name),
-        )
+impl Warehouse {
+    pub(super) fn configured_session(&self, user: &User) -> Result<Session> {
+        let session = self.session(user)?;
+        self.settings.configure(&session).map(|()| session)
     }
 
+    /// A session on the warehouse, without the settings yet.
+    pub(super) fn session(&self, user: &User) -> Result<Session> {
+        Session::with_environment(Environment::default().with_warehouse(&self.folder).with_user(&user.name))
+    }
+}
+
+impl Script {
     /// The statements, if the arguments give any.
     pub(super) fn text(&self) -> Result<Option<String>> {
         let Some(file) = &self.file else { return Ok(self.execute.clone()) };
@@ -252,7 +275,7 @@ impl Script {
 
 /// Its error names only the key. Clap's own would repeat the value, which may be a password.
 #[derive(Clone)]
-struct KeyValue;
+pub(super) struct KeyValue;
 
 impl TypedValueParser for KeyValue {
     type Value = (String, String);

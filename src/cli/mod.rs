@@ -4,6 +4,7 @@ mod args;
 mod bench;
 mod checkpoint;
 mod json;
+mod pipeline;
 mod prompt;
 mod query;
 mod report;
@@ -27,6 +28,8 @@ pub(crate) fn main() -> ExitCode {
     let outcome = match command {
         Command::Sql(args) => sql::run(&args, &terminal),
         Command::Stream(args) => stream::run(&args, &terminal),
+        Command::Pipeline(command) => pipeline::run(&command, &terminal),
+        Command::Schedule(args) => pipeline::schedule(&args, &terminal),
         Command::Verify(args) => verify::run(&args, &terminal),
         Command::Bench(args) => bench::run(&args, &terminal),
         Command::Checkpoint(command) => checkpoint::run(&command, &terminal),

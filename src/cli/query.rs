@@ -1,14 +1,29 @@
 //! The query that the arguments of `stream` and `verify` describe.
 
-use tailrace::{DataFrame, Error, Result, Session, StreamWriter};
+use tailrace::{DataFrame, Error, OutputMode, Result, Session, StreamWriter};
 
 use super::args::QueryArgs;
 
 impl QueryArgs {
+    pub(super) fn has_sink(&self) -> bool {
+        self.format.is_some() || self.to_table.is_some()
+    }
+
+    /// Whether it has an argument that means nothing to a pipeline.
+    pub(super) fn describes_stream(&self) -> bool {
+        let has_guards = self.max_ahead.or(self.idle_after).is_some() || self.final_flush;
+        let has_layout = self.path.is_some() || !self.partition_by.is_empty() || !self.option.is_empty();
+        has_guards || has_layout || self.trigger.is_some() || self.output_mode != OutputMode::default()
+    }
+
+    pub(super) fn configure(&self, session: &Session) -> Result<()> {
+        self.script.warehouse.settings.configure(session)?;
+        self.state_memory.iter().try_for_each(|bytes| session.set("tailrace.state.memory", bytes))
+    }
+
     /// Gives the session its settings, and runs the statements.
     pub(super) fn frame(&self, session: &Session, statements: &str) -> Result<DataFrame> {
-        self.script.settings.configure(session)?;
-        self.state_memory.iter().try_for_each(|bytes| session.set("tailrace.state.memory", bytes))?;
+        self.configure(session)?;
         Some(session.sql(statements)?).filter(DataFrame::is_streaming).ok_or_else(|| {
             Error::invalid(
                 "the last statement is not a streaming query; end with SELECT ... FROM STREAM, or use `tailrace sql`",

@@ -14,8 +14,7 @@ use super::prompt::Prompt;
 use super::terminal::{Terminal, cannot_print};
 
 pub(super) fn run(args: &SqlArgs, terminal: &Terminal) -> Result<()> {
-    let shell = Shell { session: args.script.session(&args.user)?, args, terminal };
-    args.script.settings.configure(&shell.session)?;
+    let shell = Shell { session: args.script.warehouse.configured_session(&args.user)?, args, terminal };
     match args.script.text()? {
         Some(script) => shell.run(&script).map(drop),
         None => shell.read_standard_input(),
@@ -67,7 +66,7 @@ impl Shell<'_> {
         if schema.fields().is_empty() {
             return Ok(String::new());
         }
-        if self.args.script.json {
+        if self.args.script.warehouse.json {
             return Ok(format!("{{{}}}\n", result_members(&schema, &frame.collect()?)?));
         }
         // One row more than is shown tells the table that there are others.

@@ -21,12 +21,14 @@ enum End {
 
 pub(super) fn run(args: &StreamArgs, terminal: &Terminal) -> Result<()> {
     let StreamArgs { checkpoint, user, query: args } = args;
-    let session = args.script.session(user)?;
+    let session = args.script.warehouse.session(user)?;
     session.set("tailrace.schemaLocation", checkpoint)?;
     let frame = args.frame(&session, &args.script.text()?.unwrap_or_default())?;
 
-    let (json, is_console) =
-        (args.script.json, args.format.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("console")));
+    let (json, is_console) = (
+        args.script.warehouse.json,
+        args.format.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("console")),
+    );
     let console = (json && is_console).then(|| JsonConsole::new(frame.schema()));
     // Batches that are printed on the screen show progress already, and would tear the bar.
     let prints_on_screen = (json || is_console) && io::stdout().is_terminal();

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use indicatif::{HumanCount, ProgressDrawTarget, ProgressStyle};
 use itertools::Itertools;
 use serde_json::json;
+use tailrace::pipeline::{Pipeline, Update};
 use tailrace::testing::{Failure, Report, Sweep};
 use tailrace::{Error, Result};
 
@@ -23,15 +24,13 @@ const BAR: &str = "{wide_bar} {human_pos}/{human_len} trials, {msg}";
 
 pub(super) fn run(args: &VerifyArgs, terminal: &Terminal) -> Result<()> {
     let query = &args.query;
+    let is_pipeline = !query.has_sink();
     let text = match &args.victim_folder {
+        _ if is_pipeline && query.script.file.is_some() => String::new(),
         Some(folder) => std::fs::read_to_string(folder.join(STATEMENTS)).map_err(Error::external)?,
         None => query.script.text()?.unwrap_or_default(),
     };
-    let sweep = Sweep::new(|trial| {
-        trial.session().open_catalog(|_| tailrace_catalog::rehearsal(&query.script.warehouse))?;
-        let writer = query.writer(&query.frame(trial.session(), &text)?);
-        query.aim(writer.checkpoint_location(args.checkpoint.as_deref()))
-    });
+    let sweep = if is_pipeline { of_pipeline(args, &text) } else { of_stream(args, &text) }?;
     if let Some(folder) = &args.victim_folder {
         return sweep.run_as_victim(folder);
     }
@@ -67,12 +66,48 @@ pub(super) fn run(args: &VerifyArgs, terminal: &Terminal) -> Result<()> {
     let failure = outcome.as_ref().err().and_then(Failure::of);
     match (failure, &outcome) {
         (Some(failure), _) => report_failure(failure, args, terminal),
-        (None, Ok(report)) if query.script.json => {
+        (None, Ok(report)) if query.script.warehouse.json => {
             terminal.print(&as_json(report, args)).map_err(cannot_print)
         }
         (None, Ok(report)) => terminal.print(&as_text(report, args)).map_err(cannot_print),
         (None, Err(error)) => Err(error.clone()),
     }
+}
+
+fn of_stream<'a>(args: &'a VerifyArgs, text: &'a str) -> Result<Sweep<'a>> {
+    let query = &args.query;
+    if !args.parameters.param.is_empty() || args.parameters.schema.is_some() {
+        return Err(Error::invalid(
+            "--param and --schema are for a pipeline, which has no sink; remove them, or the sink",
+        ));
+    }
+    Ok(Sweep::new(move |trial| {
+        trial.session().open_catalog(|_| tailrace_catalog::rehearsal(&query.script.warehouse.folder))?;
+        let writer = query.writer(&query.frame(trial.session(), text)?);
+        query.aim(writer.checkpoint_location(args.checkpoint.as_deref()))
+    }))
+}
+
+fn of_pipeline<'a>(args: &'a VerifyArgs, text: &str) -> Result<Sweep<'a>> {
+    let query = &args.query;
+    if query.describes_stream() || args.checkpoint.is_some() {
+        return Err(Error::invalid(
+            "these arguments are for a streaming query; give it a sink with --format or --to-table",
+        ));
+    }
+    let pipeline =
+        query.script.file.as_ref().map_or_else(|| Ok(Pipeline::new("pipeline").sql(text)), Pipeline::open)?;
+    let pipeline =
+        query.name.iter().fold(args.parameters.apply(pipeline), |pipeline, name| pipeline.name(name));
+    let pipeline = query.rejects.iter().fold(pipeline, |pipeline, path| pipeline.rejects_table(path));
+    Ok(Sweep::of_pipeline(move |trial| {
+        let real = &query.script.warehouse.folder;
+        trial.session().open_catalog(|own| tailrace_catalog::beside(real, own))?;
+        query.configure(trial.session())?;
+        Ok([Update::default(), Update::default().full_refresh_all()]
+            .map(|update| (pipeline.clone(), update))
+            .into())
+    }))
 }
 
 fn show_progress(report: &Report, terminal: &Terminal) {
@@ -98,7 +133,8 @@ fn as_text(report: &Report, args: &VerifyArgs) -> String {
         lines.push(format!("  {:<15}{:>9}", "SIGKILL", HumanCount(report.kills).to_string()));
     }
     lines.push(format!(
-        "The query survived all {} in {} (seed {}). No row was lost or repeated.",
+        "The {} survived all {} in {} (seed {}). No row was lost or repeated.",
+        if args.query.has_sink() { "query" } else { "pipeline" },
         counted(report.fault_count() + report.kills, "fault", "faults"),
         counted(report.trials - report.trials_without_fault, "trial", "trials"),
         args.seed,
@@ -131,7 +167,7 @@ fn report_failure(failure: &Failure, args: &VerifyArgs, terminal: &Terminal) -> 
         words.splice(2..2, ["--replay".into(), schedule.to_string()]);
     }
     let replay = words.iter().map(|word| quoted(word)).join(" ");
-    if args.query.script.json {
+    if args.query.script.warehouse.json {
         let schedule = schedule.to_string();
         let line = json!({"survived": false, "seed": seed, "schedule": schedule, "problem": problem, "replay": replay});
         terminal.print(&format!("{line}\n")).map_err(cannot_print)?;

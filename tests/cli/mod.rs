@@ -7,6 +7,7 @@ mod checkpoint;
 mod flights;
 mod kill;
 mod medallion;
+mod pipeline;
 mod readme;
 mod sql;
 mod stream;

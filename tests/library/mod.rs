@@ -16,6 +16,7 @@ mod guards;
 mod job;
 mod kafka;
 mod models;
+mod pipelines;
 mod pitfalls;
 mod query;
 mod recovery;

@@ -8,11 +8,11 @@ use tailrace_sql::catalog::{Change, Kind, Name, Policy, Structure};
 use tailrace_sql::edit::{Alteration, Edit};
 
 use super::{create, rules};
-use crate::Metastore;
 use crate::desk::Desk;
 use crate::names::already_exists;
 use crate::object::{Body, Naming, Object};
 use crate::principals::{ADMINS, EVERYONE};
+use crate::{Metastore, datasets};
 
 pub(super) fn run(
     metastore: &Metastore,
@@ -27,6 +27,7 @@ pub(super) fn run(
         let object = if kind == Kind::Table { object } else { object.of_kind(kind)? };
         desk.require_manage(&object).map(|()| (object.clone(), desk.author(Some(&object))))
     })?;
+    datasets::check_change(&old, change)?;
     let mut new = old.clone();
     let structure = || old.structure(caller, &metastore.folders);
     match change {
@@ -109,7 +110,7 @@ fn new_name(desk: &Desk<'_>, object: &Object, to: &Name) -> Result<(Name, Naming
 
 fn check_new_owner(desk: &Desk<'_>, object: &Object) -> Result<()> {
     desk.database.principal(&object.owner)?;
-    if matches!(object.body, Body::View { .. } | Body::Function { .. })
+    if (matches!(object.body, Body::View { .. } | Body::Function { .. }) || object.statement().is_some())
         && !desk.principals.contains(&object.owner)
     {
         return desk.require_admin("give a view or a function to another, with whose rights it would run");

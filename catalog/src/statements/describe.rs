@@ -67,7 +67,10 @@ pub(super) fn properties(
 
 pub(super) fn statement(metastore: &Metastore, caller: Caller<'_>, name: &Name) -> Result<Report> {
     let object = metastore.read(caller, |desk| seen(desk, Kind::Table, name))?;
-    let sql = spell::create(&object, &object.structure(caller, &metastore.folders)?);
+    let sql = match object.statement() {
+        Some(text) => text.to_owned(),
+        None => spell::create(&object, &object.structure(caller, &metastore.folders)?),
+    };
     Ok(Report::new("createtab_stmt STRING", [json!([sql])]))
 }
 

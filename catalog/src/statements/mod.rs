@@ -16,7 +16,7 @@ use tailrace_engine::catalog::{Caller, DEFAULT_SCHEMA, FirstRows};
 use tailrace_engine::connector::Report;
 use tailrace_sql::catalog::{Command, Kind, Name};
 
-pub(crate) use table::create_table;
+pub(crate) use table::{create_table, with_rules};
 
 use crate::{Metastore, information};
 

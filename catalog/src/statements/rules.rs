@@ -32,7 +32,7 @@ pub(crate) fn check_functions_exist(database: Database<'_>, table: &Object) -> R
 }
 
 /// The same with each function's full name. The asker must be able to call them.
-pub(super) fn qualified_policy(desk: &Desk<'_>, policy: &Policy) -> Result<Policy> {
+pub(crate) fn qualified_policy(desk: &Desk<'_>, policy: &Policy) -> Result<Policy> {
     let mut policy = policy.clone();
     for call in policy.row_filter.iter_mut().chain(policy.masks.values_mut()) {
         let function = desk.get(Kind::Function, &call.function)?;

@@ -10,9 +10,9 @@ use tailrace_sql::edit::Edit;
 use tailrace_sql::is_secret;
 
 use super::rules;
-use crate::Metastore;
 use crate::names::already_exists;
 use crate::object::{Body, DELTA, Object, Table};
+use crate::{Metastore, datasets};
 
 pub(crate) fn create_table(
     metastore: &Metastore,
@@ -26,6 +26,9 @@ pub(crate) fn create_table(
     }
     if let Some(rows) = rows {
         new.structure.columns = Structure::of(&rows.frame.schema()).columns;
+    }
+    if new.object.on_existing == OnExisting::Replace {
+        old.iter().try_for_each(|old| datasets::refuse(old, "replaced by an ordinary table"))?;
     }
     let table = declared(metastore, caller, &new, old.as_ref())?;
     if let Some(old) = old.as_ref().filter(|_| new.object.on_existing == OnExisting::Fail) {
@@ -99,6 +102,7 @@ fn declared(
         structure: (format != DELTA || metastore.is_rehearsal).then(|| new.structure.clone()),
         keys: new.keys.clone(),
         setting: caller.setting(),
+        upkeep: new.upkeep.clone(),
         format,
         options,
         policy,
@@ -138,7 +142,7 @@ fn is_declared_again(old: &Table, new: &Table) -> bool {
     let has_policy = new.policy.is_empty() || new.policy == old.policy;
     let has_keys = new.keys.iter().all(|key| old.keys.iter().any(|known| known.name == key.name));
     let has_structure = new.format == DELTA || old.structure == new.structure;
-    old.folder.is_none()
+    (old.folder.is_none() && old.upkeep.is_none() && new.upkeep.is_none())
         && (&old.format, &old.options) == (&new.format, &new.options)
         && has_structure
         && has_policy
@@ -146,7 +150,7 @@ fn is_declared_again(old: &Table, new: &Table) -> bool {
 }
 
 /// The object with its keys and its policy checked against its columns.
-fn with_rules(
+pub(crate) fn with_rules(
     metastore: &Metastore,
     caller: Caller<'_>,
     new: &NewTable,

@@ -11,6 +11,7 @@ mod log;
 mod scan;
 mod shape;
 mod sink;
+mod snapshot;
 mod source;
 mod store;
 mod structure;

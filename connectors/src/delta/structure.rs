@@ -19,8 +19,14 @@ pub(super) const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 /// A JSON array. Delta's own clustering is a table feature, with duties that we do not keep.
 pub(super) const CLUSTER_BY: &str = "tailrace.clusterBy";
 pub(super) const STATEMENT_ID: &str = "tailrace.statementId";
+/// As users name it, and as it is stored. Changes are traced by files, so the table feature is not declared.
+pub(super) const ROW_TRACKING: (&str, &str) = ("delta.enableRowTracking", "tailrace.enableRowTracking");
 
 pub(super) type Properties = BTreeMap<String, String>;
+
+pub(super) fn shown_key(stored: &str) -> &str {
+    if stored == ROW_TRACKING.1 { ROW_TRACKING.0 } else { stored }
+}
 
 pub(super) fn structure_of(fields: &Fields, partition_by: &[String], properties: &Properties) -> Structure {
     let column = |field: &Field| {
@@ -45,7 +51,7 @@ pub(super) fn structure_of(fields: &Fields, partition_by: &[String], properties:
                 structure.cluster_by = serde_json::from_str(value).unwrap_or_default()
             }
             None if key == STATEMENT_ID => structure.statement_id = Some(value.clone()),
-            None => drop(structure.properties.insert(key.clone(), value.clone())),
+            None => drop(structure.properties.insert(shown_key(key).to_owned(), value.clone())),
         }
     }
     structure

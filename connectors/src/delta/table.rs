@@ -6,12 +6,14 @@ use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tailrace_engine::connector::{Location, Source, Split, Table, TableRequest};
+use tailrace_engine::datasets::Snapshot;
 use tailrace_engine::{Error, Result};
 use tailrace_sql::catalog::Structure;
 
 use super::history::{changes_between, last_version, version_as_of};
 use super::log::{Log, Stamp};
 use super::scan::{Scanner, change_columns};
+use super::snapshot::DeltaSnapshot;
 use super::source::{DeltaSource, Loaded, Start, StreamOptions};
 
 pub(super) struct DeltaTable {
@@ -96,6 +98,17 @@ impl Table for DeltaTable {
         *latest = Some((version, stamp));
         // The time tells a table from an earlier one at the same path.
         Ok(format!("{version}@{}", stamp.map_or(0, |(_, modified_micros)| modified_micros)))
+    }
+
+    fn stored_bytes(&self) -> Result<Option<u64>> {
+        self.snapshot()?.map_or(Ok(None), |snapshot| snapshot.rows().stored_bytes())
+    }
+
+    fn snapshot(&self) -> Result<Option<Arc<dyn Snapshot>>> {
+        if self.stream_options.reads_changes {
+            return Ok(None);
+        }
+        Ok(Some(Arc::new(DeltaSnapshot::new(&self.log, self.pinned, self.schema())?)))
     }
 
     fn read(&self, columns: &[usize]) -> Result<Vec<Split>> {

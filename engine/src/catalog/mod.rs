@@ -5,16 +5,20 @@ mod caller;
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 use tailrace_sql::catalog::{ColumnDefinition, Command, FunctionDefinition, Kind, Name, NewTable, Policy};
+use tailrace_sql::pipeline::Schedule;
 
 pub use caller::Caller;
 
 use crate::connector::{Location, Options};
+use crate::datasets::Kept;
 use crate::{DataFrame, Result};
 
 /// The user of a session that names none, who may do everything.
 pub const ADMIN: &str = "admin";
 /// The catalog that a session starts in.
 pub const DEFAULT_CATALOG: &str = "main";
+/// Spark's name for the catalog that it starts in.
+const SPARK_CATALOG: &str = "spark_catalog";
 /// The schema that a session starts in, and that every new catalog has.
 pub const DEFAULT_SCHEMA: &str = "default";
 /// The format of a table that names none.
@@ -36,6 +40,18 @@ pub trait Catalog: Send + Sync {
 
     /// The function of this name, if there is one.
     fn function(&self, caller: Caller<'_>, name: &Name) -> Result<Option<(Origin, FunctionDefinition)>>;
+
+    /// The dataset of this name, if there is one. It fails if that is something else, or the caller does not manage it.
+    fn dataset(&self, caller: Caller<'_>, name: &Name) -> Result<Option<Kept>>;
+
+    /// Every dataset that the caller manages.
+    fn datasets(&self, caller: Caller<'_>) -> Result<Vec<Kept>>;
+
+    /// Gives a dataset this comment and upkeep, and these keys, filter and masks.
+    fn redeclare(&self, caller: Caller<'_>, table: &NewTable) -> Result<()>;
+
+    /// Changes the schedule of a dataset that stands alone.
+    fn reschedule(&self, caller: Caller<'_>, name: &Name, schedule: Option<&Schedule>) -> Result<()>;
 
     /// The groups that a user is in, directly or not.
     fn groups(&self, user: &str) -> Result<Vec<String>>;
@@ -66,7 +82,9 @@ pub enum Access {
     Change,
     /// Reading its history or its sizes, which tell of all its rows.
     Inspect,
-    /// Replacing or rewriting all its rows, seen or not.
+    /// Rewriting or deleting its files, which changes no row.
+    Tidy,
+    /// Replacing all its rows, seen or not.
     Rewrite,
     /// The same, and its columns or its rules too.
     Redefine,
@@ -111,6 +129,11 @@ impl Definition {
     pub fn at(format: &str, path: &str) -> Self {
         Self { format: format.into(), options: Options::from_iter([("path", path)]), ..Self::default() }
     }
+
+    /// Its path, if it has one.
+    pub fn path(&self) -> Option<&str> {
+        self.options.get("path")
+    }
 }
 
 /// A stored query. Catalogs store this.
@@ -150,6 +173,16 @@ pub struct Origin {
     pub setting: Setting,
     /// When its SQL was written, by the catalog's own count. `None` if its names are to mean what they do now.
     pub defined_at: Option<i64>,
+}
+
+impl Setting {
+    /// A name in full, which has `length` parts. `None` if it has more.
+    pub fn qualify(&self, name: &Name, length: usize) -> Option<Name> {
+        let in_use = [self.catalog.as_str(), self.schema.as_str()];
+        let missing = in_use.get(..length.checked_sub(name.parts().len())?)?;
+        let parts = missing.iter().copied().chain(name.parts().iter().map(String::as_str)).enumerate();
+        Some(Name::new(parts.map(|part| if part == (0, SPARK_CATALOG) { DEFAULT_CATALOG } else { part.1 })))
+    }
 }
 
 impl Origin {

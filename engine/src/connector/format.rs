@@ -94,6 +94,9 @@ pub struct TableRequest<'a> {
     pub schema_root: Option<Location>,
     /// Whether it will be read as a stream.
     pub streaming: bool,
+    /// Whether only its columns are wanted, so that nothing may be stored for it.
+    #[doc(hidden)]
+    pub is_look: bool,
 }
 
 /// What the user asked to write. A format that builds on another may pass on a changed copy.

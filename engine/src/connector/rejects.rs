@@ -39,7 +39,8 @@ impl Rejects {
     }
 
     /// Hands in the rows of an operator that it has not `kept`, as JSON under the user's names.
-    pub(crate) fn all_but(
+    #[doc(hidden)]
+    pub fn all_but(
         &self,
         kept: &BooleanArray,
         rows: &RecordBatch,

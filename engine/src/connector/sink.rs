@@ -8,7 +8,7 @@ use serde_json::Value;
 use tailrace_checkpoint::Checkpoint;
 use uuid::Uuid;
 
-use super::{BatchId, Split};
+use super::{BatchId, Rejects, Split};
 use crate::exec::Workers;
 use crate::{Error, ErrorKind, Result};
 
@@ -118,11 +118,25 @@ pub struct Output {
     splits: Vec<Split>,
     workers: Workers,
     failure: Option<Error>,
+    pub(crate) rejects: Option<Rejects>,
 }
 
 impl Output {
     pub(crate) fn new(splits: Vec<Split>, workers: Workers) -> Self {
-        Self { splits, workers, failure: None }
+        Self { splits, workers, failure: None, rejects: None }
+    }
+
+    /// Sends the rows through `change` on their way. It also gets the query's rejects table, if there is one.
+    #[doc(hidden)]
+    pub fn change(
+        &mut self,
+        change: impl Fn(RecordBatch, Option<&Rejects>) -> Result<RecordBatch> + Clone + Send + 'static,
+    ) {
+        let changed = std::mem::take(&mut self.splits).into_iter().map(|split| {
+            let (change, rejects) = (change.clone(), self.rejects.clone());
+            split.then(move |rows, emit| emit(change(rows, rejects.as_ref())?))
+        });
+        self.splits = changed.collect();
     }
 
     /// Hands the rows to `take` in order, on the calling thread.

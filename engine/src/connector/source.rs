@@ -1,6 +1,7 @@
 //! Where rows come from: a [`Table`], read once or as a [`Source`].
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arrow::datatypes::{Fields, SchemaRef};
 use serde_json::Value;
@@ -8,6 +9,7 @@ use tailrace_checkpoint::state::{Keys, Rows, StateTable};
 use tailrace_sql::catalog::Structure;
 
 use super::{Location, Rejects, Split};
+use crate::datasets::Snapshot;
 use crate::{Error, Result};
 
 /// Rows with a schema. Implement [`read`](Self::read), [`stream`](Self::stream) or both.
@@ -33,6 +35,18 @@ pub trait Table: Send + Sync {
     /// A text that changes whenever the rows do. A stream that joins this table reads it again only then.
     fn version(&self) -> Result<String> {
         Ok(String::new())
+    }
+
+    /// Roughly how large it is, by which a join decides the side to hold in memory.
+    #[doc(hidden)]
+    fn stored_bytes(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// Its present version, if it can tell how that differs from earlier ones.
+    #[doc(hidden)]
+    fn snapshot(&self) -> Result<Option<Arc<dyn Snapshot>>> {
+        Ok(None)
     }
 
     /// Its rows as of now, with the `columns` at these indices of the schema, in this order. There may be none.

@@ -48,7 +48,9 @@ impl DataFrame {
         Self { session, relation }
     }
 
-    pub(crate) fn into_relation(self) -> Relation {
+    /// Its plan, and the names of its columns.
+    #[doc(hidden)]
+    pub fn into_relation(self) -> Relation {
         self.relation
     }
 

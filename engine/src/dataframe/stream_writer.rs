@@ -22,6 +22,8 @@ pub struct StreamWriter {
     pub(super) sink: Option<Box<dyn Sink>>,
     pub(super) rejects_table: Option<String>,
     guards: Guards,
+    /// Whether the right to use the checkpoint is beyond doubt.
+    owns_checkpoint: bool,
 }
 
 impl StreamWriter {
@@ -33,6 +35,7 @@ impl StreamWriter {
             sink: None,
             rejects_table: None,
             guards: Guards::default(),
+            owns_checkpoint: false,
         }
     }
 
@@ -58,6 +61,12 @@ impl StreamWriter {
     pub fn checkpoint_location(mut self, path: impl IntoPath) -> Self {
         path.into_path().into_iter().for_each(|path| self.target.options.set(CHECKPOINT_LOCATION, path));
         self
+    }
+
+    /// The same for a folder inside a table that the user manages.
+    #[doc(hidden)]
+    pub fn own_checkpoint(self, folder: &Location) -> Self {
+        Self { owns_checkpoint: true, ..self.checkpoint_location(folder.to_string()) }
     }
 
     /// A name that no other running query of the session has. It is also the name of the memory sink's table.
@@ -202,7 +211,7 @@ impl StreamWriter {
     fn checkpoint(&self, location: Option<String>, name: Option<&str>) -> Result<CheckpointFolder> {
         let session = &self.target.frame.session;
         let claimed = |folder: Location| {
-            if session.has_catalog() {
+            if session.has_catalog() && !self.owns_checkpoint {
                 session.ask(|catalog, caller| catalog.claim_checkpoint(caller, &folder))?;
             }
             Ok(CheckpointFolder::at(folder))

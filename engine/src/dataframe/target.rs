@@ -62,13 +62,10 @@ impl Target {
         let rows = has_rows.then(|| FirstRows { frame: self.frame.clone(), options: own });
         let columns = Structure::of(&self.frame.schema());
         let table = NewTable {
-            object: NewObject::named(name.clone(), OnExisting::Fail),
             structure: Structure { partition_by: self.partition_by.clone(), ..columns },
             format: self.format.as_deref().map(str::to_lowercase),
             options,
-            keys: Vec::new(),
-            policy: Default::default(),
-            query: None,
+            ..NewTable::named(NewObject::named(name.clone(), OnExisting::Fail))
         };
         session.ask(|catalog, caller| catalog.create_table(caller, table, rows)).map(|()| true)
     }

@@ -3,7 +3,7 @@
 use super::target::Target;
 use super::{DataFrame, IntoPath};
 use crate::catalog::Definition;
-use crate::connector::{Output, Run, WriteMode};
+use crate::connector::{Output, Run, Sink, WriteMode};
 use crate::{BatchId, ErrorKind, Result, SaveMode};
 
 /// Describes how to write a bounded DataFrame.
@@ -69,10 +69,14 @@ impl Writer {
     }
 
     fn write(&self) -> Result<()> {
-        let session = &self.target.frame.session;
-        let mut output = Output::new(vec![self.target.frame.rows()?], session.workers());
-        let mut sink = self.target.open(WriteMode::Batch(self.mode), None)?;
-        let id = session.environment().new_id();
+        self.target.frame.write_once(&mut *self.target.open(WriteMode::Batch(self.mode), None)?)
+    }
+}
+
+impl DataFrame {
+    pub(crate) fn write_once(&self, sink: &mut dyn Sink) -> Result<()> {
+        let mut output = Output::new(vec![self.rows()?], self.session.workers());
+        let id = self.session.environment().new_id();
         sink.open(&Run { query_id: id, epoch: 1, run_id: id, last_commit: None })?;
         let staged = sink.stage(BatchId(0), &mut output)?;
         output.finish()?;

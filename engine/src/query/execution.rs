@@ -232,6 +232,7 @@ impl Execution {
                 watched(split, control, &output_rows)
             });
             let mut output = Output::new(named.collect(), workers);
+            output.rejects = rejects.cloned();
             let staged = self.sink.stage(plan.batch, &mut output)?;
             output.finish().map(|()| staged)
         })

@@ -127,6 +127,12 @@ impl StreamingQuery {
         if self.control.is_own_thread() { Ok(()) } else { self.await_termination() }
     }
 
+    /// Tells it to stop, and does not wait.
+    #[doc(hidden)]
+    pub fn request_stop(&self) {
+        self.control.request_stop();
+    }
+
     pub(super) fn control(&self) -> &Control {
         &self.control
     }

@@ -41,7 +41,8 @@ impl Session {
             Edit::Rows(_) => Access::Change,
             Edit::Alter(_) | Edit::Restore(_) => Access::Redefine,
             Edit::History(_) | Edit::Detail => Access::Inspect,
-            _ => Access::Rewrite,
+            Edit::Optimize { .. } | Edit::Vacuum { .. } => Access::Tidy,
+            Edit::Create(..) | Edit::Truncate => Access::Rewrite,
         };
         let (definition, policy) = self.locate_table(table, access)?;
         self.edit_at(&definition, edit, None, policy.as_ref()).map_err(|error| match &policy {

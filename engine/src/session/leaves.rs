@@ -9,7 +9,7 @@ use tailrace_sql::Relation;
 use tailrace_sql::functions::col;
 use tailrace_sql::types::{canonical_column, conform_batch};
 
-use super::Session;
+use super::{Session, Settings};
 use crate::Result;
 use crate::batch::{Leaf, Role};
 use crate::catalog::Definition;
@@ -20,7 +20,7 @@ impl Session {
     pub(crate) fn open(&self, definition: &Definition, streaming: bool) -> Result<(Arc<dyn Table>, Options)> {
         let mut options = definition.options.clone();
         let path = options.remove("path");
-        let schema_root = self.shared.settings.read().schema_root.clone();
+        let Settings { schema_root, only_looks, .. } = self.settings();
         let table = self.format(&definition.format)?.table(&TableRequest {
             session: self,
             format: &definition.format.to_lowercase(),
@@ -29,6 +29,7 @@ impl Session {
             options: &options,
             schema_root: schema_root.map(|root| self.locate(&root)).transpose()?,
             streaming,
+            is_look: only_looks,
         })?;
         Ok((table, options))
     }
@@ -92,6 +93,10 @@ impl Table for RowsTable {
 
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
+    }
+
+    fn stored_bytes(&self) -> Result<Option<u64>> {
+        Ok(Some(self.batches.iter().map(|rows| rows.get_array_memory_size() as u64).sum()))
     }
 
     fn read(&self, columns: &[usize]) -> Result<Vec<Split>> {

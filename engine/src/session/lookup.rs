@@ -10,6 +10,7 @@ use super::{Entry, Session};
 use crate::batch::Role;
 use crate::catalog::{Access, Definition, Origin, Right, Stored, View};
 use crate::connector::{Home, OptionRole, Options};
+use crate::datasets::{Overlaid, Reading};
 use crate::sealed::Sealed;
 use crate::statestore::STATE_STORE;
 use crate::{Error, Result};
@@ -45,7 +46,15 @@ impl Session {
                 );
             }
         };
-        let rows = match self.temporary_relation(name) {
+        let reading = Reading { is_streaming: streaming, has_options: options.names().next().is_some() };
+        let overlaid =
+            self.overlay().map(|overlay| overlay.table(self.caller(), name, reading)).transpose()?;
+        let (name, entry) = &match overlaid.unwrap_or_else(|| Overlaid::Name(name.clone())) {
+            Overlaid::Rows(rows) => (name.clone(), Some(Entry::View(rows.into_relation()))),
+            Overlaid::StandIn(rows) => return Ok(rows.into_relation().alias(name.last())?),
+            Overlaid::Name(name) => (name.clone(), self.temporary_relation(&name)),
+        };
+        let rows = match entry.clone() {
             Some(Entry::Defined(table)) => {
                 return self.read_path(name.last(), &self.with_options(table, options)?, streaming);
             }

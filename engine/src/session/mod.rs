@@ -2,6 +2,7 @@
 
 mod edits;
 mod environment;
+mod fork;
 mod functions;
 mod leaves;
 mod lookup;
@@ -14,7 +15,7 @@ mod temporary;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -31,6 +32,7 @@ use temporary::Temporary;
 
 use crate::catalog::Catalog;
 use crate::connector::{Format, Home, Location, Table};
+use crate::datasets::{Datasets, Overlay};
 use crate::exec::Workers;
 use crate::query::Registry;
 use crate::statestore::{STATE_STORE, StateStoreFormat};
@@ -53,6 +55,9 @@ struct Shared {
     functions: UserFunctions,
     temporary: Mutex<Temporary>,
     catalog: RwLock<Option<Arc<dyn Catalog>>>,
+    datasets: RwLock<Option<Arc<dyn Datasets>>>,
+    /// Weak, since it holds DataFrames of this session.
+    overlay: RwLock<Option<Weak<dyn Overlay>>>,
     queries: Registry,
 }
 
@@ -67,6 +72,8 @@ impl Session {
             functions: UserFunctions::default(),
             temporary: Mutex::default(),
             catalog: RwLock::default(),
+            datasets: RwLock::default(),
+            overlay: RwLock::default(),
             queries: Registry::default(),
         });
         Ok(Self { shared, scope: None })

@@ -44,6 +44,8 @@ pub(crate) struct Settings {
     pub(crate) snapshot_interval: u64,
     pub(crate) checkpoint_root: Option<String>,
     pub(crate) schema_root: Option<String>,
+    /// Whether its streams are never started.
+    pub(crate) only_looks: bool,
     pub(crate) no_data_batches: bool,
     pub(crate) watermark_policy: WatermarkPolicy,
     pub(crate) progress_kept: usize,
@@ -70,6 +72,7 @@ impl Default for Settings {
             snapshot_interval: 100,
             checkpoint_root: None,
             schema_root: None,
+            only_looks: false,
             no_data_batches: true,
             watermark_policy: WatermarkPolicy::Min,
             progress_kept: 100,

@@ -15,7 +15,7 @@ use crate::statestore::STATE_STORE;
 use crate::{DataFrame, Error, ErrorKind, Result};
 
 impl Session {
-    pub(super) fn run(&self, statement: Statement) -> Result<DataFrame> {
+    pub(crate) fn run(&self, statement: Statement) -> Result<DataFrame> {
         match statement {
             Statement::Query(query) => return Ok(DataFrame::new(self.clone(), self.resolve(&query)?)),
             Statement::Explain(query) => {
@@ -33,6 +33,7 @@ impl Session {
                     return self.ask(|catalog, caller| catalog.run(caller, command));
                 }
             }
+            Statement::Dataset(statement) => return self.datasets()?.run(self.caller(), statement),
             Statement::Insert { table, insert } => self.insert(&table, &insert)?,
             Statement::Edit { table, edit } => return self.edit(&table, &edit),
             Statement::Set { key, value } => {
@@ -90,14 +91,20 @@ impl Tables for SessionTables<'_> {
     }
 
     fn function(&self, call: &TableCall) -> tailrace_sql::Result<Relation> {
-        if call.name == "table_changes" {
-            return self.hand_over(
-                change_feed(call)
-                    .and_then(|(table, options)| self.session.read_named(&table, &options, call.streaming)),
-            );
-        }
-        let definition = definition_of(call);
-        self.hand_over(definition.and_then(|it| self.session.read_path(&call.name, &it, call.streaming)))
+        let (session, streaming) = (self.session, call.streaming);
+        self.hand_over(match (call.name.as_str(), &call.unnamed[..]) {
+            ("table", [name]) => TableName::parse(name).map_err(Error::from).and_then(|table| {
+                session.read_named(&table, &call.named.iter().cloned().collect(), streaming)
+            }),
+            ("table_changes", _) => {
+                change_feed(call).and_then(|(table, options)| session.read_named(&table, &options, streaming))
+            }
+            ("event_log", _) => session
+                .datasets()
+                .and_then(|it| it.event_log(session.caller(), call))
+                .map(DataFrame::into_relation),
+            _ => definition_of(call).and_then(|it| session.read_path(&call.name, &it, streaming)),
+        })
     }
 }
 

@@ -16,7 +16,7 @@ use crate::connector::{Options, Table};
 use crate::{Error, ErrorKind, Result};
 
 /// By their names in lower case.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Temporary {
     pub(crate) relations: BTreeMap<String, Entry>,
     pub(crate) functions: BTreeMap<String, FunctionDefinition>,

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::types::quote_name;
 
 /// A dotted name, in lower case. It displays as SQL.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Name(Vec<String>);
 
 impl Name {

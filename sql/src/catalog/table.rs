@@ -6,6 +6,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::{Name, NewObject};
+use crate::pipeline::Upkeep;
 use crate::types::{column_type_ddl, map_types, parse_type, type_ddl};
 use crate::{Query, Result};
 
@@ -26,6 +27,16 @@ pub struct NewTable {
     pub policy: Policy,
     /// What follows `AS`.
     pub query: Option<Query>,
+    /// Set if it is a dataset.
+    pub upkeep: Option<Upkeep>,
+}
+
+impl NewTable {
+    /// One that has nothing else yet.
+    pub fn named(object: NewObject) -> Self {
+        let (structure, options, keys, policy) = Default::default();
+        Self { object, structure, format: None, options, keys, policy, query: None, upkeep: None }
+    }
 }
 
 /// What a Delta table records of itself. Catalogs store this for other tables.

@@ -35,7 +35,8 @@ const TRAITS: &[&str] = &[
 
 impl Parser<'_> {
     pub(super) fn kind(&mut self) -> Option<Kind> {
-        KINDS.iter().find(|(word, _)| self.eat(word)).map(|(_, kind)| *kind)
+        let own = KINDS.iter().find(|(word, _)| self.eat(word)).map(|(_, kind)| *kind);
+        own.or_else(|| self.dataset_kind().map(|_| Kind::Table))
     }
 
     /// The kind that follows `verb`.
@@ -210,7 +211,10 @@ impl Parser<'_> {
     }
 
     /// What `parse` gives, and the text that it takes, with its line breaks and comments.
-    fn as_written<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, String)> {
+    pub(super) fn as_written<T>(
+        &mut self,
+        parse: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, String)> {
         let start = self.peek().offset;
         let parsed = parse(self)?;
         let end = self.tokens.get(self.next.saturating_sub(1)).map_or(start, |last| last.end());

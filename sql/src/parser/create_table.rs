@@ -1,7 +1,7 @@
 //! `CREATE TABLE`: its columns, its constraints and its clauses.
 
 use super::Parser;
-use crate::catalog::{ColumnDefinition, Command, Key, NewObject, NewTable, Policy, PolicyCall, Structure};
+use crate::catalog::{ColumnDefinition, Command, Key, NewObject, NewTable, PolicyCall, Structure};
 use crate::column::Kind;
 use crate::resolve::same_name;
 use crate::types::quote_name;
@@ -28,15 +28,7 @@ pub(super) enum Constraint {
 impl Parser<'_> {
     pub(super) fn create_table(&mut self, object: NewObject, is_external: bool) -> Result<Command> {
         let position = self.peek().position;
-        let mut table = NewTable {
-            object,
-            structure: Structure::default(),
-            format: None,
-            options: Vec::new(),
-            keys: Vec::new(),
-            policy: Policy::default(),
-            query: None,
-        };
+        let mut table = NewTable::named(object);
         if self.sees("(") && !self.sees_any(&["( SELECT", "( WITH"]) {
             self.bracketed(|parser| parser.list(|parser| parser.table_element(&mut table)))?;
         }
@@ -75,7 +67,11 @@ impl Parser<'_> {
     }
 
     /// False if none comes next. One that is repeated counts as none, and so is a syntax error.
-    fn table_clause(&mut self, table: &mut NewTable, location: &mut Option<String>) -> Result<bool> {
+    pub(super) fn table_clause(
+        &mut self,
+        table: &mut NewTable,
+        location: &mut Option<String>,
+    ) -> Result<bool> {
         let structure = &mut table.structure;
         if table.format.is_none() && self.eat("USING") {
             table.format = Some(self.dotted_name()?.join(".").to_lowercase());
@@ -119,11 +115,18 @@ impl Parser<'_> {
         if self.eat("NONE") { Ok(Vec::new()) } else { self.identifiers() }
     }
 
-    fn table_element(&mut self, table: &mut NewTable) -> Result<()> {
-        let mut column = None;
-        if !self.sees_any(&["CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "CHECK (", "UNIQUE ("]) {
-            column = Some(self.column_definition()?);
-        }
+    pub(super) fn table_element(&mut self, table: &mut NewTable) -> Result<()> {
+        let is_column = !self.sees_any(&["CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "CHECK (", "UNIQUE ("]);
+        let column = is_column.then(|| self.column_definition()).transpose()?;
+        self.element_rules(table, column)
+    }
+
+    /// The rest of an element, after its column's name and type if it has a column.
+    pub(super) fn element_rules(
+        &mut self,
+        table: &mut NewTable,
+        mut column: Option<ColumnDefinition>,
+    ) -> Result<()> {
         while !self.sees_any(&[",", ")"]) {
             let position = self.peek().position;
             if let Some(column) = &mut column {

@@ -4,6 +4,7 @@ use super::Parser;
 use super::tokens::TokenKind;
 use crate::catalog::Command;
 use crate::edit::{Edit, Insert, TableName};
+use crate::pipeline::DatasetStatement;
 use crate::query::Query;
 use crate::{Result, nearest};
 
@@ -18,6 +19,8 @@ pub enum Statement {
     Describe(Query),
     /// A statement that makes, shows or guards something that has a name.
     Catalog(Command),
+    /// A statement about a streaming table, a materialized view or a flow.
+    Dataset(DatasetStatement),
     /// `INSERT`.
     Insert {
         /// The table that is written.
@@ -48,6 +51,7 @@ impl Statement {
             Self::Query(_) | Self::Explain(_) | Self::Describe(_) => true,
             Self::Edit { edit, .. } => matches!(edit, Edit::History(_) | Edit::Detail),
             Self::Catalog(command) => command.is_query(),
+            Self::Dataset(statement) => matches!(statement, DatasetStatement::Explain(_)),
             Self::Insert { .. } | Self::Set { .. } => false,
         }
     }
@@ -65,6 +69,8 @@ impl Parser<'_> {
     pub(super) fn statement(&mut self) -> Result<Statement> {
         if self.sees_query() {
             Ok(Statement::Query(self.query()?))
+        } else if let Some(statement) = self.dataset_statement()? {
+            Ok(Statement::Dataset(statement))
         } else if self.eat("EXPLAIN") {
             self.refuse(&["EXTENDED", "FORMATTED", "CODEGEN", "COST"])?;
             Ok(Statement::Explain(self.query()?))

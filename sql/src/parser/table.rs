@@ -3,9 +3,12 @@
 use super::Parser;
 use super::expression::CLAUSES;
 use crate::Result;
+use crate::catalog::Name;
 use crate::column::{Column, Kind};
+use crate::functions::lit;
 use crate::query::{Alias, JoinedTables, Source, Step, Table};
 use crate::relation::{JoinOn, JoinType};
+use crate::types::quote_name;
 
 const JOINS: &[(&str, JoinType)] = &[
     ("JOIN", JoinType::Inner),
@@ -87,11 +90,19 @@ impl Parser<'_> {
     }
 
     pub(super) fn table(&mut self) -> Result<Box<Table>> {
+        self.table_before(";")
+    }
+
+    /// `next` is no alias.
+    pub(super) fn table_before(&mut self, next: &str) -> Result<Box<Table>> {
         let position = Some(self.peek().position);
         let is_lateral = self.eat("LATERAL");
-        let source = self.source()?;
-        if let Source::Named { name, .. } = &source {
+        let (mut source, mut own_name) = (self.source()?, None);
+        if let Source::Named { name, streaming } = &source {
             self.tables.push(name.join("."));
+            if self.sees("WITH (") {
+                (own_name, source) = (name.last().cloned(), self.with_options(name, *streaming)?);
+            }
         }
         self.refuse(UNSUPPORTED_AFTER_TABLE)?;
         let sample = self.sample()?;
@@ -101,7 +112,7 @@ impl Parser<'_> {
             self.expect("DELAY OF")?;
             watermark = Some((time, self.interval()?.0));
         }
-        let name = self.bare_alias()?;
+        let name = if self.sees(next) { None } else { self.bare_alias()? };
         let columns = if name.is_some() && self.sees("(") { self.identifiers()? } else { Vec::new() };
         if self.sees("WATERMARK") {
             return Err(self.expected("WATERMARK to come before the table's alias"));
@@ -111,9 +122,23 @@ impl Parser<'_> {
             is_lateral,
             sample,
             watermark,
-            alias: Alias { name, columns },
+            alias: Alias { name: name.or(own_name), columns },
             position,
         }))
+    }
+
+    /// `WITH (option = value, flag)` after a table's name, as a call of the function `table`.
+    fn with_options(&mut self, name: &[String], streaming: bool) -> Result<Source> {
+        self.advance();
+        let option = |parser: &mut Self| {
+            let is_flag = parser.peek_at(1).is(",") || parser.peek_at(1).is(")");
+            let (key, value) =
+                if is_flag { (parser.option_name()?, "true".to_owned()) } else { parser.option()? };
+            Ok((Some(key), lit(value)))
+        };
+        let table = (None, lit(itertools::join(name.iter().map(|part| quote_name(part)), ".")));
+        let arguments = [vec![table], self.bracketed(|parser| parser.list(option))?].concat();
+        Ok(Source::Reader { name: "table".to_owned(), arguments, streaming })
     }
 
     /// The number of rows in `TABLESAMPLE`, if that comes next.
@@ -152,15 +177,19 @@ impl Parser<'_> {
             return Ok(source);
         }
         if self.eat("STREAM (") {
-            let name = self.dotted_name()?;
-            self.expect(")")?;
-            return Ok(Source::Named { name, streaming: true });
+            let source = self.named_source(true)?;
+            return self.expect(")").map(|()| source);
         }
         let mut streaming = self.eat("STREAM");
         if streaming && !self.sees_alias() {
             // A table that is itself called "stream".
             (self.next, streaming) = (self.next - 1, false);
         }
+        self.named_source(streaming)
+    }
+
+    /// A table, or a call of a function.
+    fn named_source(&mut self, streaming: bool) -> Result<Source> {
         if !self.sees_call() {
             let name = self.dotted_name()?;
             return match self.moment()? {
@@ -170,7 +199,13 @@ impl Parser<'_> {
             };
         }
         let name = self.peek().text.to_lowercase();
-        if (name.starts_with("read_") || name == "table_changes") && self.peek_at(1).is("(") {
+        if self.eat("event_log ( TABLE") {
+            let table = Name::new(self.bracketed(Self::dotted_name)?).to_string();
+            let arguments = vec![(Some("table".to_owned()), lit(table))];
+            return self.expect(")").map(|()| Source::Reader { name, arguments, streaming });
+        }
+        let is_reader = name.starts_with("read_") || ["event_log", "table_changes"].contains(&&*name);
+        if is_reader && self.peek_at(1).is("(") {
             self.advance();
             let arguments = self.bracketed(|parser| {
                 if parser.sees(")") { Ok(Vec::new()) } else { parser.list(Self::table_argument) }

@@ -7,7 +7,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Values};
 
 use super::{Relation, fields_of, project};
 use crate::library::kernel;
@@ -30,6 +30,17 @@ impl Relation {
         let mut attributes = self.0.attributes.clone();
         attributes.iter_mut().rev().take(count).for_each(|it| (it.hidden, it.is_metadata) = (true, true));
         Self::new(&self.context(), self.0.full_plan.clone(), attributes, self.0.streaming)
+    }
+
+    /// Named expressions over a plan that was made of parts of this relation's.
+    pub fn rearranged(&self, plan: LogicalPlan, columns: Vec<(String, Expr)>) -> Result<Self> {
+        let (context, mut exprs, mut attributes) = (self.context(), Vec::new(), Vec::new());
+        for (name, expr) in columns {
+            let attribute = Attribute::new(&name, context.fresh_field(&name), expr.get_type(plan.schema())?);
+            exprs.push(expr.unalias().alias(&attribute.field));
+            attributes.push(attribute);
+        }
+        Self::new(&context, project(plan, exprs)?, attributes, false)
     }
 
     pub(super) fn scan_in(

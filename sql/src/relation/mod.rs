@@ -160,6 +160,11 @@ impl Relation {
         Self(Arc::new(Parts { dialect, ..Parts::clone(&self.0) }))
     }
 
+    /// The same columns under these names.
+    pub fn with_names(&self, names: &[String]) -> Result<Self> {
+        self.clone().renamed(&self.context(), names)
+    }
+
     /// The columns at these indices.
     pub fn select_at(&self, indices: &[usize]) -> Result<Self> {
         self.select(indices.iter().copied().map(column_at).collect())

@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{Sender, SyncSender, channel, sync_channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
-use super::subject::{CHECKPOINT, Reader, Scratch, Subject};
+use super::subject::{Reader, Scratch, Subject};
 use crate::testing::rows::Rows;
 use crate::testing::{Access, FaultyStore, Operation, Schedule};
-use crate::{Error, QueryEvent, Result, StreamingQuery};
+use crate::{Error, Result};
 
 /// How far the clock of the second clean run is ahead of the first's.
 const LATER_MICROS: i64 = 1_234_567;
@@ -75,9 +76,8 @@ pub(super) fn run<'a>(
 fn watch<'a>(subject: &'a Subject<'a>, folder: &Path, budget: Option<Duration>) -> Result<Clean<'a>> {
     let (began, budget) = (Instant::now(), budget.unwrap_or(Duration::MAX));
     let store = FaultyStore::new(folder, subject.seed);
-    let (session, writer, destinations) =
-        subject.prepare(subject.environment("clean"), Some(&store), folder)?;
-    let reader = subject.reader(destinations)?;
+    let job = subject.prepare(subject.environment("clean"), Some(&store), folder, true)?;
+    let reader = subject.reader(job.outputs)?;
     let outputs = reader.read(folder)?;
     let history = vec![glimpse_of(&outputs)];
     let mut clean =
@@ -90,15 +90,11 @@ fn watch<'a>(subject: &'a Subject<'a>, folder: &Path, budget: Option<Duration>) 
             wait_at(Moment::Before(operation.clone()), &before_each);
         }
     });
-    session.add_listener(move |_: &StreamingQuery, event: &QueryEvent<'_>| {
-        if let QueryEvent::Progress(batch) = event {
-            wait_at(Moment::AfterBatch { input_rows: batch.num_input_rows }, &after_each);
-        }
-    });
+    let after_batch = Arc::new(move |input_rows| wait_at(Moment::AfterBatch { input_rows }, &after_each));
     let (mut glimpses, mut all_input_rows, mut may_have_changed) = (Vec::new(), 0, false);
     thread::scope(|scope| {
         let query = scope.spawn(move || {
-            let outcome = writer.start(None).and_then(|query| query.await_termination());
+            let outcome = (job.run)(after_batch);
             let _ = moments.send(None);
             outcome
         });
@@ -110,7 +106,7 @@ fn watch<'a>(subject: &'a Subject<'a>, folder: &Path, budget: Option<Duration>) 
                 Moment::Before(_) if began.elapsed() > budget / 2 => {}
                 Moment::Before(operation) => {
                     // A sink of the caller's own may change at any time, but ours change only by their operations.
-                    let changes_sink = subject.read_sink.is_some() || !operation.path.starts_with(CHECKPOINT);
+                    let changes_sink = subject.read_sink.is_some() || subject.job.shows(&operation.path);
                     if std::mem::replace(&mut may_have_changed, changes_sink) {
                         glimpses.push((operation, clean.batches as usize, clean.glimpse(folder)));
                     }
@@ -189,6 +185,9 @@ impl Clean<'_> {
     fn find(&self, seen: &Glimpse, allowed: impl Fn(usize) -> Range<usize>) -> Result<Vec<usize>, String> {
         let find = |(output, name): (usize, &str)| {
             let (allowed, (_, rows)) = (allowed(output), seen[output]);
+            if !self.reader.has_one_history(output) {
+                return Ok(allowed.start);
+            }
             let mut alike = self.history.iter().positions(|then| then[output] == seen[output]);
             let wrong = match alike.clone().next() {
                 Some(batches) => {

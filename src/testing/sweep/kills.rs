@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use super::search::{Search, Turn, first_on_any_core};
-use super::subject::{CHECKPOINT, Subject, no_room};
+use super::subject::{Subject, no_room};
 use crate::testing::Schedule;
 use crate::{Environment, Error, Result};
 
@@ -23,9 +23,9 @@ pub(super) fn run_as_victim(subject: &Subject<'_>, folder: &Path) -> Result<()> 
     let now = now.ok_or_else(|| {
         Error::invalid(format!("{} is not a folder that a sweep made for a kill", folder.display()))
     })?;
-    let (_, writer, _) = subject.prepare(Environment::default().with_clock(move || now), None, folder)?;
+    let job = subject.prepare(Environment::default().with_clock(move || now), None, folder, false)?;
     fs::write(folder.join(STARTED), "").map_err(no_room)?;
-    writer.start(None)?.await_termination()
+    job.run_unwatched()
 }
 
 /// Runs the query to its end again and again, each time through several kills, until there have been `count`.
@@ -42,7 +42,6 @@ pub(super) fn run(
         victim.wait().map(|()| began.elapsed())
     })?;
     let is_done = || search.record(|report| report.kills >= count);
-    let last_commit = format!("{CHECKPOINT}/commits/{}", clean.batches - 1);
     let job = |folder: &Path| {
         let mut watcher = clean.watcher(folder);
         // The time allowed grows, so that the job ends even if recovery has become slow.
@@ -55,7 +54,7 @@ pub(super) fn run(
             {
                 break;
             }
-            if folder.join(CHECKPOINT).join("offsets").exists() && !folder.join(&last_commit).exists() {
+            if search.subject.job.was_under_way(folder, clean.batches) {
                 search.record(|report| report.kills += 1);
             }
             watcher.look(false).map_err(fail)?;

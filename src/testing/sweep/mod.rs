@@ -1,6 +1,7 @@
 //! Running one query again and again under faults, and comparing its output with that of a clean run.
 
 mod clean;
+mod job;
 mod kills;
 mod pinned;
 mod report;
@@ -14,12 +15,14 @@ use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 
+use job::Job;
 pub use report::{Failure, Report};
 use search::{Case, Search};
 pub use subject::Trial;
 use subject::{Scratch, Subject};
 
 use super::{Fault, Schedule};
+use crate::pipeline::{Pipeline, Update};
 use crate::{Error, Result, StreamWriter};
 
 type Kills<'a> = (u64, Box<dyn Fn(&Path) -> Command + Sync + 'a>);
@@ -64,8 +67,19 @@ impl<'a> Sweep<'a> {
     /// trigger is `AvailableNow`. The clock stands still. There is one thread and a snapshot every other batch,
     /// unless `query` changes those settings.
     pub fn new(query: impl Fn(&Trial) -> Result<StreamWriter> + Sync + 'a) -> Self {
+        Self::of(Job::Stream(Box::new(query)))
+    }
+
+    /// A sweep of these updates, one after another. Each is started again until it ends.
+    ///
+    /// The trial's session has a warehouse of its own, which is empty at first. The output is every dataset's table.
+    pub fn of_pipeline(updates: impl Fn(&Trial) -> Result<Vec<(Pipeline, Update)>> + Sync + 'a) -> Self {
+        Self::of(Job::Pipeline(Box::new(updates)))
+    }
+
+    fn of(job: Job<'a>) -> Self {
         Self {
-            subject: Subject::new(Box::new(query)),
+            subject: Subject::new(job),
             faults: Fault::all().collect(),
             pins_input: false,
             max_trials: usize::MAX,

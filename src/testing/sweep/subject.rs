@@ -12,12 +12,14 @@ use parking_lot::Mutex;
 use tailrace_checkpoint::faults::Dice;
 use tailrace_checkpoint::threads::spawn_detached;
 use tailrace_engine::Destination;
+use tailrace_sql::catalog::Name;
 use tempfile::TempDir;
 
+use super::job::{Job, Output, Prepared, WAREHOUSE};
 use super::{Failure, pinned};
 use crate::testing::rows::Rows;
 use crate::testing::{FaultyStore, Schedule};
-use crate::{Environment, Error, ErrorKind, Result, Session, StreamWriter, Trigger};
+use crate::{Environment, Error, ErrorKind, Result, Session};
 
 pub(super) const CHECKPOINT: &str = "checkpoint";
 
@@ -56,10 +58,10 @@ impl Trial {
     }
 }
 
-type Describe<'a, T> = Box<dyn Fn(&Trial) -> Result<T> + Sync + 'a>;
+pub(super) type Describe<'a, T> = Box<dyn Fn(&Trial) -> Result<T> + Sync + 'a>;
 
 pub(super) struct Subject<'a> {
-    query: Describe<'a, StreamWriter>,
+    pub(super) job: Job<'a>,
     pub(super) read_sink: Option<Describe<'a, Vec<RecordBatch>>>,
     pub(super) seed: u64,
     /// The reading of the clock, which stands still.
@@ -77,13 +79,13 @@ pub(super) struct Scratch {
 pub(super) struct Reader<'a> {
     subject: &'a Subject<'a>,
     session: Session,
-    destinations: Vec<Destination>,
+    outputs: Vec<Output>,
 }
 
 impl<'a> Subject<'a> {
-    pub(super) fn new(query: Describe<'a, StreamWriter>) -> Self {
+    pub(super) fn new(job: Job<'a>) -> Self {
         Self {
-            query,
+            job,
             read_sink: None,
             seed: 0,
             now_micros: chrono::Utc::now().timestamp_micros(),
@@ -101,25 +103,25 @@ impl<'a> Subject<'a> {
         Environment::default().with_clock(move || now).with_ids(new_id).with_spawner(|job| job())
     }
 
-    /// A new process's query, aimed at `folder` and ready to start.
+    /// A new process's job, aimed at `folder` and ready to start.
     pub(super) fn prepare(
         &self,
         environment: Environment,
         store: Option<&FaultyStore>,
         folder: &Path,
-    ) -> Result<(Session, StreamWriter, Vec<Destination>)> {
-        let trial = Trial::new(environment, store, folder)?;
-        let (writer, destinations) = (self.query)(&trial)?.redirect(folder);
-        let writer = writer.trigger(Trigger::AvailableNow).checkpoint_location(folder.join(CHECKPOINT));
-        Ok((trial.session, writer, destinations))
+        checks: bool,
+    ) -> Result<Prepared> {
+        let environment = match self.job {
+            Job::Stream(_) => environment,
+            Job::Pipeline(_) => environment.with_warehouse(folder.join(WAREHOUSE)),
+        };
+        self.job.prepare(&Trial::new(environment, store, folder)?, checks)
     }
 
-    /// Refuses a query that could not run with its own paths, or whose sink cannot be read back.
+    /// Refuses a job that could not run with its own paths, or whose sink cannot be read back.
     pub(super) fn check(&self, folder: &Path) -> Result<()> {
         let store = FaultyStore::new(folder, self.seed);
-        let writer = (self.query)(&Trial::new(self.environment("check"), Some(&store), folder)?)?;
-        writer.check_paths()?;
-        self.reader(writer.redirect(folder).1).map(drop)
+        self.reader(self.prepare(self.environment("check"), Some(&store), folder, true)?.outputs).map(drop)
     }
 
     /// Starts a process, and waits for its query to end. One that outlasts `patience` is left behind, crashed.
@@ -130,8 +132,8 @@ impl<'a> Subject<'a> {
         folder: &Path,
         patience: Duration,
     ) -> Result<()> {
-        let ((_, writer, _), (ended, end)) = (self.prepare(environment, Some(store), folder)?, channel());
-        let query = move || drop(ended.send(writer.start(None).and_then(|query| query.await_termination())));
+        let (job, (ended, end)) = (self.prepare(environment, Some(store), folder, false)?, channel());
+        let query = move || drop(ended.send(job.run_unwatched()));
         spawn_detached(thread::Builder::new(), query).map_err(Error::external)?;
         end.recv_timeout(patience).unwrap_or_else(|_| {
             store.crash();
@@ -147,16 +149,17 @@ impl<'a> Subject<'a> {
         }
     }
 
-    pub(super) fn reader(&self, mut destinations: Vec<Destination>) -> Result<Reader<'_>> {
+    pub(super) fn reader(&self, mut outputs: Vec<Output>) -> Result<Reader<'_>> {
+        let is_rejects = |output: &Output| matches!(output, Output::Stored(it) if it.is_rejects);
         if self.read_sink.is_some() {
-            destinations.retain(|destination| destination.is_rejects);
-        } else if destinations.iter().all(|destination| destination.is_rejects) {
+            outputs.retain(is_rejects);
+        } else if outputs.iter().all(is_rejects) {
             return Err(Error::invalid(
                 "the sink has no path, so it cannot be sent to a scratch folder and read back; \
                  write to Delta or files, or for a sink of your own give the sweep read_sink",
             ));
         }
-        Ok(Reader { subject: self, session: Session::new()?, destinations })
+        Ok(Reader { subject: self, session: Session::new()?, outputs })
     }
 
     pub(super) fn failure(&self, schedule: Schedule, problem: String) -> Error {
@@ -193,17 +196,30 @@ pub(super) fn no_room(error: std::io::Error) -> Error {
 
 impl Reader<'_> {
     /// The name of each output, in the order of [`read`](Self::read).
-    pub(super) fn names(&self) -> impl Iterator<Item = &'static str> {
-        let name = |is_rejects| if is_rejects { "the rejects table" } else { "the sink" };
-        let own = self.subject.read_sink.iter().map(|_| false);
-        own.chain(self.destinations.iter().map(|destination| destination.is_rejects)).map(name)
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        let others = self.outputs.iter().map(|output| match output {
+            Output::Stored(destination) if destination.is_rejects => "the rejects table",
+            Output::Stored(_) => "the sink",
+            Output::Dataset { name, .. } => name.as_str(),
+        });
+        self.subject.read_sink.iter().map(|_| "the sink").chain(others)
+    }
+
+    /// Whether an output can only go through the states of the clean run.
+    pub(super) fn has_one_history(&self, output: usize) -> bool {
+        let other =
+            output.checked_sub(self.subject.read_sink.iter().len()).and_then(|it| self.outputs.get(it));
+        !matches!(other, Some(Output::Dataset { has_one_flow: false, .. }))
     }
 
     /// What each output holds now.
     pub(super) fn read(&self, folder: &Path) -> Result<Vec<Rows>> {
         let trial = Trial { session: self.session.clone(), folder: folder.to_owned(), store: None };
         let own = self.subject.read_sink.iter().map(|read| read(&trial));
-        let stored = self.destinations.iter().map(|destination| self.read_stored(destination, folder));
+        let stored = self.outputs.iter().map(|output| match output {
+            Output::Stored(destination) => self.read_stored(destination, folder),
+            Output::Dataset { name, .. } => read_dataset(name, folder),
+        });
         own.chain(stored).map(|batches| Rows::of(&batches?)).collect()
     }
 
@@ -223,4 +239,11 @@ impl Reader<'_> {
         };
         reader.load(path)?.collect()
     }
+}
+
+/// Nothing until its table is made, and then all its rows, whatever it hides.
+fn read_dataset(name: &str, folder: &Path) -> Result<Vec<RecordBatch>> {
+    let session = Session::with_environment(Environment::default().with_warehouse(folder.join(WAREHOUSE)))?;
+    let table = session.caller().dataset(&Name::parse(name)?)?;
+    table.map_or(Ok(Vec::new()), |kept| session.caller().read(&kept.definition)?.collect())
 }

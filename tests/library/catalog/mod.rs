@@ -13,26 +13,26 @@ use tailrace::{DataFrame, Environment, Error, ErrorKind, Result, Session, Stream
 
 use super::support::{Scratch, rows};
 
-struct Warehouse {
-    scratch: Scratch,
-    admin: User,
+pub(super) struct Warehouse {
+    pub(super) scratch: Scratch,
+    pub(super) admin: User,
 }
 
 /// A session. `$here` in its SQL is the scratch folder.
-struct User {
-    session: Session,
+pub(super) struct User {
+    pub(super) session: Session,
     here: String,
 }
 
 impl Warehouse {
-    fn after(statements: &str) -> Self {
+    pub(super) fn after(statements: &str) -> Self {
         let scratch = Scratch::new();
         let admin = User::of(&scratch, "admin").unwrap();
         admin.run(statements);
         Self { scratch, admin }
     }
 
-    fn user(&self, name: &str) -> User {
+    pub(super) fn user(&self, name: &str) -> User {
         User::of(&self.scratch, name).unwrap()
     }
 
@@ -53,13 +53,13 @@ impl User {
     }
 
     #[track_caller]
-    fn run(&self, sql: &str) {
+    pub(super) fn run(&self, sql: &str) {
         self.shown(sql);
     }
 
     /// The rows' values, sorted, as in `1 a, 2 b`.
     #[track_caller]
-    fn shown(&self, sql: &str) -> String {
+    pub(super) fn shown(&self, sql: &str) -> String {
         let line = |row: &Value| itertools::join(row.as_object().unwrap().values(), " ").replace('"', "");
         itertools::join(itertools::sorted(rows(&self.frame(sql).unwrap()).iter().map(line)), ", ")
     }
@@ -70,13 +70,13 @@ impl User {
     }
 
     #[track_caller]
-    fn fails(&self, sql: &str, words: &str) {
+    pub(super) fn fails(&self, sql: &str, words: &str) {
         let error = self.error(sql);
         assert!(error.to_string().contains(words), "{sql}: {error}");
     }
 
     #[track_caller]
-    fn is_denied(&self, statements: &[&str]) {
+    pub(super) fn is_denied(&self, statements: &[&str]) {
         for sql in statements {
             let error = self.error(sql);
             assert_eq!(error.kind(), ErrorKind::PermissionDenied, "{sql}: {error}");

@@ -1,5 +1,6 @@
 //! The table at the last version that the sink has seen, the way to write it, and the step to the next version.
 
+use deltalake_core::kernel::Snapshot;
 use serde_json::Value;
 use tailrace_engine::connector::{BatchId, SaveMode, WriteMode};
 use tailrace_engine::{Error, ErrorKind, Result};
@@ -101,6 +102,20 @@ impl Head {
         };
         let (shape, files) = (definition.fingerprint(), Vec::new());
         Ok(Self { version: None, stamp: None, published: None, files, definition, conformer, layout, shape })
+    }
+
+    /// A version that is loaded already, under the definition that `change` makes of its own.
+    pub(super) fn redefined(
+        settings: &Settings,
+        snapshot: &Snapshot,
+        change: impl FnOnce(Definition) -> Result<Definition>,
+    ) -> Result<Self> {
+        let (version, definition) = (snapshot.version(), change(Definition::of(snapshot)?)?);
+        Ok(Self {
+            version: Some(version),
+            stamp: settings.log.stamp(version)?,
+            ..Self::of(settings, definition)?
+        })
     }
 
     /// The same version under a definition that the next commit is to give it.

@@ -4,15 +4,17 @@
 //! those rows, and one commit swaps them all. Files are copied one by one, so that settled rows are never merged into
 //! a file that keeps changing.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::array::{AsArray, BooleanBuilder, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use arrow::row::{RowConverter, Rows, SortField};
+use deltalake_core::kernel::Snapshot;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tailrace_engine::connector::Split;
 use tailrace_engine::{Error, ErrorKind, Result};
 
 use super::skipping::KeyValues;
@@ -41,6 +43,14 @@ pub(super) struct Touched {
     seen: Mutex<Seen>,
 }
 
+/// How many of the rows that have a key go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Copies {
+    Every,
+    /// One for each time that the key was noted. It is an error if there are fewer.
+    OneOfEach,
+}
+
 struct Seen {
     keys: Vec<Rows>,
     values: KeyValues,
@@ -60,7 +70,10 @@ impl Touched {
 
     /// Notes the keys of rows that have the table's columns.
     pub(super) fn add(&self, rows: &RecordBatch) -> Result<()> {
-        let keys = rows.project(&self.columns)?;
+        self.add_keys(&rows.project(&self.columns)?)
+    }
+
+    pub(super) fn add_keys(&self, keys: &RecordBatch) -> Result<()> {
         for (field, column) in keys.schema_ref().fields().iter().zip(keys.columns()) {
             let texts =
                 column.as_string_opt::<i32>().filter(|_| self.partition_columns.contains(field.name()));
@@ -76,7 +89,7 @@ impl Touched {
         let encoded = self.converter.convert_columns(keys.columns())?;
         let mut seen = self.seen.lock();
         seen.keys.push(encoded);
-        seen.values.add(&keys)
+        seen.values.add(keys)
     }
 
     /// Finds the files of `version` that hold a key, and adds a copy of their other rows to `staged`.
@@ -88,51 +101,66 @@ impl Touched {
         attempt: &Attempt,
         staged: &mut Vec<DataFile>,
     ) -> Result<Replaced> {
-        let mut replaced = Replaced { read_version: version, files: Vec::new() };
-        if version.is_none() {
-            return Ok(replaced);
-        }
-        let snapshot = log.snapshot(version)?;
-        let files = log.live_files(&snapshot)?;
+        let snapshot = version.map(|version| log.snapshot(Some(version))).transpose()?;
+        let files =
+            snapshot.map(|snapshot| self.take_out(log, &snapshot, Copies::Every, layout, attempt, staged));
+        Ok(Replaced { read_version: version, files: files.transpose()?.unwrap_or_default() })
+    }
+
+    /// The same for a version that is loaded. It gives the files.
+    pub(super) fn take_out(
+        &self,
+        log: &Log,
+        snapshot: &Snapshot,
+        copies: Copies,
+        layout: &Layout,
+        attempt: &Attempt,
+        staged: &mut Vec<DataFile>,
+    ) -> Result<Vec<Identity>> {
+        let files = log.live_files(snapshot)?;
         if self.columns.is_empty() {
-            replaced.files = files.iter().map(Identity::of_live).collect();
-            return Ok(replaced);
+            return Ok(files.iter().map(Identity::of_live).collect());
         }
-        let seen = self.seen.lock();
-        let keys: HashSet<_> = seen.keys.iter().flatten().map(|key| key.data()).collect();
-        let is_kept = |rows: &RecordBatch| -> Result<BooleanArray> {
-            let found = self.converter.convert_columns(rows.columns())?;
-            Ok(found.iter().map(|key| !keys.contains(key.data())).collect::<Vec<_>>().into())
-        };
-        let shape = Shape::of_snapshot(&snapshot)?;
+        let (seen, mut to_go, mut removed) = (self.seen.lock(), HashMap::<_, u64>::new(), Vec::new());
+        seen.keys.iter().flatten().for_each(|key| *to_go.entry(key.data()).or_default() += 1);
+        let shape = Shape::of_snapshot(snapshot)?;
         let scanner = |schema| Scanner::new(log, &shape, schema, false).map(Arc::new);
         let key_scanner = scanner(Arc::new(self.schema.project(&self.columns)?))?;
         let row_scanner = scanner(Arc::clone(&self.schema))?;
         for file in files.iter().filter(|file| seen.values.may_be_in(&file.view)) {
             let read =
                 |scanner: &Arc<Scanner>| scanner.whole_files(vec![Identity::of_live(file)]).map(in_turn);
-            let (mut kept, mut dropped) = (0, 0);
+            let mut stays = BooleanBuilder::new();
             read(&key_scanner)?.run(&mut |keys| {
-                let is_kept = is_kept(&keys)?;
-                (kept, dropped) = (kept + is_kept.true_count(), dropped + is_kept.false_count());
+                for key in &self.converter.convert_columns(keys.columns())? {
+                    let left = to_go.get_mut(key.data()).filter(|left| **left > 0);
+                    stays.append_value(left.is_none());
+                    left.into_iter().for_each(|left| *left -= u64::from(copies == Copies::OneOfEach));
+                }
                 Ok(())
             })?;
-            if dropped == 0 {
+            let stays = stays.finish();
+            if stays.false_count() == 0 {
                 continue;
             }
-            if kept > 0 {
-                let others = |rows: RecordBatch| {
-                    Ok(filter_record_batch(&rows, &is_kept(&rows.project(&self.columns)?)?)?)
-                };
-                staged.extend(layout.write_copy(
-                    attempt,
-                    replaced.files.len(),
-                    read(&row_scanner)?,
-                    &others,
-                )?);
+            if stays.true_count() > 0 {
+                let (all, mut first) = (read(&row_scanner)?, 0);
+                let others = Split::new(move |emit| {
+                    all.run(&mut |rows| {
+                        first += rows.num_rows();
+                        emit(filter_record_batch(
+                            &rows,
+                            &stays.slice(first - rows.num_rows(), rows.num_rows()),
+                        )?)
+                    })
+                });
+                staged.extend(layout.write_copy(attempt, removed.len(), others, &Ok)?);
             }
-            replaced.files.push(Identity::of_live(file));
+            removed.push(Identity::of_live(file));
         }
-        Ok(replaced)
+        if copies == Copies::OneOfEach && to_go.values().any(|left| *left > 0) {
+            return Err(Error::new(ErrorKind::Data, "the table lacks a row that was to be removed"));
+        }
+        Ok(removed)
     }
 }

@@ -20,7 +20,7 @@ pub(in crate::delta) struct Commit {
     pub(in crate::delta) shape: Option<Shape>,
     pub(super) protocol: Option<Value>,
     /// Only the files that change the table's rows, so none of a compaction's.
-    added: Vec<Identity>,
+    pub(in crate::delta) added: Vec<Identity>,
     removed: Vec<Identity>,
     change_files: Vec<Identity>,
     pub(in crate::delta) info: Value,
@@ -80,7 +80,7 @@ impl Commit {
     }
 
     /// Whether it adds files and does nothing else to the rows.
-    pub(super) fn only_appends(&self) -> bool {
+    pub(in crate::delta) fn only_appends(&self) -> bool {
         self.removed.is_empty() && self.change_files.is_empty()
     }
 

@@ -86,11 +86,11 @@ impl Format for AutoLoader {
 
         let found = opening.list(request)?;
         let store = asked.store.take();
+        let sample = if request.streaming { &found[..found.len().min(SAMPLE_FILES)] } else { &found };
         let columns = match (&asked.schema, &store) {
             (Some(given), _) => given.fields().clone(),
-            (None, Some(store)) => store
-                .load_or(asked.format, || asked.infer(&opening, &found[..found.len().min(SAMPLE_FILES)]))?,
-            (None, None) => asked.infer(&opening, &found)?,
+            (None, Some(store)) => store.load_or(asked.format, || asked.infer(&opening, sample))?,
+            (None, None) => asked.infer(&opening, sample)?,
         };
         let columns = Schema::new(asked.hints.apply(&columns)?);
         // Inferred columns include those of the folders, and stay as they are when other folders appear.
@@ -146,6 +146,7 @@ impl Asked {
         let location = options.text(name("cloudFiles.schemaLocation")).map(|it| request.session.locate(it));
         let keeps_schema = schema.is_none() && request.streaming;
         let store = match (location.transpose()?, &request.schema_root) {
+            _ if request.is_look => None,
             (Some(location), _) if keeps_schema => Some(SchemaStore::at(&location, files.path())?),
             (None, Some(root)) if keeps_schema => Some(SchemaStore::among_others(root, files.path())?),
             _ => None,
@@ -155,7 +156,7 @@ impl Asked {
             None => format_of(files, store.as_ref(), name("cloudFiles.format"))?,
         };
         let store = store.filter(|_| format != FileFormat::Text);
-        if store.is_none() && keeps_schema && format != FileFormat::Text {
+        if store.is_none() && keeps_schema && !request.is_look && format != FileFormat::Text {
             return Err(Error::invalid(format!(
                 "a stream must keep the schema that it infers; set '{}' to a folder, such as its checkpoint's, \
                  or give the schema",

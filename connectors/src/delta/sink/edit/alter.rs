@@ -10,7 +10,9 @@ use super::transaction::{Passes, Transaction};
 use crate::delta::actions::Identity;
 use crate::delta::scan::in_turn;
 use crate::delta::sink::rules::Conformer;
-use crate::delta::structure::{CONSTRAINT_PREFIX, Properties, column_json, set_clustering, set_comment};
+use crate::delta::structure::{
+    CONSTRAINT_PREFIX, Properties, ROW_TRACKING, column_json, set_clustering, set_comment, shown_key,
+};
 
 /// Those of Delta's own properties that are honoured.
 const PROPERTIES: [&str; 10] = [
@@ -116,8 +118,8 @@ pub(super) fn checked_properties(given: &Properties) -> Result<Properties> {
 
 fn checked(key: &str, value: &str) -> Result<(String, String)> {
     let key = usual_key(key)?;
-    let is_deltas = PROPERTIES.contains(&key.as_str());
-    if is_deltas && !TableProperties::from([(&key, value)]).unknown_properties.is_empty() {
+    let is_deltas = shown_key(&key).starts_with("delta.");
+    if is_deltas && !TableProperties::from([(shown_key(&key), value)]).unknown_properties.is_empty() {
         return Err(Error::invalid(format!(
             "'{value}' is not a value of '{key}'; see Delta's table properties"
         )));
@@ -126,6 +128,9 @@ fn checked(key: &str, value: &str) -> Result<(String, String)> {
 }
 
 fn usual_key(key: &str) -> Result<String> {
+    if key.eq_ignore_ascii_case(ROW_TRACKING.0) {
+        return Ok(ROW_TRACKING.1.to_owned());
+    }
     if !key.to_lowercase().starts_with("delta.") {
         return Ok(key.to_owned());
     }

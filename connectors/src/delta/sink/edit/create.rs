@@ -18,7 +18,9 @@ use crate::delta::shape::Shape;
 use crate::delta::sink::definition::Definition;
 use crate::delta::sink::head::Head;
 use crate::delta::sink::settings::Settings;
-use crate::delta::structure::{CONSTRAINT_PREFIX, STATEMENT_ID, column_json, own_names, set_clustering};
+use crate::delta::structure::{
+    CONSTRAINT_PREFIX, STATEMENT_ID, column_json, own_names, set_clustering, shown_key,
+};
 
 /// The same, with a cast in each generated column whose expression has another type. Spark adds none, and would write
 /// files that it cannot read.
@@ -96,7 +98,10 @@ pub(super) fn adopt(request: &EditRequest<'_>, log: &Log, declared: &Structure) 
         ("partitions", has_names(&declared.partition_by, &found.partition_by)),
         ("clustering", has_names(&declared.cluster_by, &found.cluster_by)),
         ("constraints", declared.checks.iter().all(|(name, sql)| found.checks.get(name) == Some(sql))),
-        ("properties", properties.iter().all(|(key, value)| found.properties.get(key) == Some(value))),
+        (
+            "properties",
+            properties.iter().all(|(key, value)| found.properties.get(shown_key(key)) == Some(value)),
+        ),
     ];
     match agreements.into_iter().find(|(_, agrees)| !agrees) {
         None => Ok(Report::default()),
@@ -110,7 +115,7 @@ pub(super) fn adopt(request: &EditRequest<'_>, log: &Log, declared: &Structure) 
 }
 
 /// The same table, with nothing but what `structure` declares.
-fn declared(table: &Definition, structure: &Structure) -> Result<Definition> {
+pub(super) fn declared(table: &Definition, structure: &Structure) -> Result<Definition> {
     let mut properties = checked_properties(&structure.properties)?;
     properties.extend(
         structure.checks.iter().map(|(name, sql)| (format!("{CONSTRAINT_PREFIX}{name}"), sql.clone())),

@@ -6,6 +6,7 @@ mod feed;
 mod numbered;
 mod optimize;
 mod restore;
+pub(in crate::delta) mod rewrite;
 mod rows;
 mod transaction;
 mod vacuum;

@@ -1,0 +1,99 @@
+//! What a dataset keeps inside its table's folder, and so loses with its table. `docs/pipelines.md` lists it.
+
+use tailrace_engine::Result;
+use tailrace_engine::catalog::{Caller, DEFAULT_FORMAT, Definition};
+use tailrace_engine::connector::Location;
+use tailrace_sql::catalog::Structure;
+
+/// The table's property that a full refresh changes, in the commit that empties it. So old checkpoints go at that moment.
+pub(crate) const GENERATION: &str = "tailrace.generation";
+
+#[derive(Clone)]
+pub(crate) struct Folders(Location);
+
+/// The files of a streaming table's flows since its last full refresh.
+#[derive(Clone)]
+pub(crate) struct FlowFolders(Location);
+
+impl Folders {
+    pub(crate) fn of(caller: Caller<'_>, table: &Definition) -> Result<Self> {
+        caller.session().locate(table.path().unwrap_or_default()).map(Self)
+    }
+
+    pub(crate) fn flows(&self, table: &Structure) -> Result<FlowFolders> {
+        let generation = table.properties.get(GENERATION).map_or("first", String::as_str);
+        Ok(FlowFolders(self.0.join("_flows")?.join(&escaped(generation))?))
+    }
+
+    /// Deletes the checkpoints of earlier generations.
+    pub(crate) fn keep_only(&self, flows: &FlowFolders) -> Result<()> {
+        delete_others(&self.0.join("_flows")?, |folder| *folder == flows.0)
+    }
+
+    /// The partial results of a materialized view.
+    pub(crate) fn stages(&self) -> Result<Location> {
+        Ok(self.0.join("_stages")?)
+    }
+
+    /// The event log of a dataset that stands alone.
+    pub(crate) fn events(&self) -> Result<Definition> {
+        Ok(table_at(&self.0.join("_events")?))
+    }
+
+    pub(crate) fn journal(&self) -> Result<Location> {
+        Ok(self.0.join("_journal.json")?)
+    }
+
+    pub(crate) fn lock(&self) -> Result<Location> {
+        Ok(self.0.join("_update.lock")?)
+    }
+}
+
+impl FlowFolders {
+    const CHECKPOINT: &str = "flow-";
+
+    pub(crate) fn checkpoint(&self, flow: &str) -> Result<Location> {
+        Ok(self.0.join(&format!("{}{}", Self::CHECKPOINT, escaped(flow)))?)
+    }
+
+    /// The checkpoints that are there.
+    pub(crate) fn checkpoints(&self) -> Result<Vec<Location>> {
+        Ok(self.0.list()?.folders.into_iter().filter(|it| it.name().starts_with(Self::CHECKPOINT)).collect())
+    }
+
+    /// The file that says that a `ONCE` flow has run.
+    pub(crate) fn done(&self, flow: &str) -> Result<Location> {
+        Ok(self.0.join(&format!("done-{}", escaped(flow)))?)
+    }
+
+    /// What the table records of a `ONCE` flow's write.
+    pub(crate) fn writer_id(&self, flow: &str) -> String {
+        format!("{flow}@{}", self.0.name())
+    }
+
+    /// The table of all the change events that its flows have read.
+    pub(crate) fn changes(&self) -> Result<Definition> {
+        Ok(table_at(&self.0.join("changes")?))
+    }
+}
+
+pub(crate) fn table_at(folder: &Location) -> Definition {
+    Definition::at(DEFAULT_FORMAT, &folder.to_string())
+}
+
+/// Deletes what is in the folders inside `parent`, but for those that are kept.
+pub(crate) fn delete_others(parent: &Location, is_kept: impl Fn(&Location) -> bool) -> Result<()> {
+    for folder in parent.list()?.folders.iter().filter(|folder| !is_kept(folder)) {
+        folder.list_all()?.iter().try_for_each(|file| file.location.delete())?;
+    }
+    Ok(())
+}
+
+/// One part of a path, whatever the name holds.
+fn escaped(name: &str) -> String {
+    let spell = |byte: u8| match byte {
+        b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' => char::from(byte).to_string(),
+        _ => format!("+{byte:02x}"),
+    };
+    name.bytes().map(spell).collect()
+}

@@ -1,0 +1,98 @@
+//! Refreshing the datasets that stand alone when their schedules say so.
+
+use chrono::{DateTime, Utc};
+use croner::parser::{CronParser, Seconds};
+use tailrace_engine::datasets::{Kept, tables_of};
+use tailrace_engine::{Error, ErrorKind, Result, Session};
+use tailrace_sql::datetime::TimeZone;
+use tailrace_sql::pipeline::{Keeper, Schedule};
+
+use crate::folders::Folders;
+use crate::standalone;
+use crate::update::{self, Journal, Update};
+
+/// Refreshes each dataset that the user manages and whose `SCHEDULE` or `TRIGGER ON UPDATE` is due.
+///
+/// It gives the name and the outcome of each. Call it every few seconds, as `tailrace schedule` does: nothing else runs a
+/// schedule. `update` may give a listener, a stopper and production mode.
+pub fn refresh_due(session: &Session, update: &Update) -> Result<Vec<(String, Result<()>)>> {
+    let mut outcomes = Vec::new();
+    for kept in session.caller().datasets()? {
+        if let (Keeper::Statement { schedule: Some(schedule), .. }, Ok(())) =
+            (&kept.upkeep.keeper, update.stopper().check())
+        {
+            let outcome =
+                refresh_if_due(session, &kept, schedule, update).map(|was_due| was_due.then_some(()));
+            outcomes.extend(outcome.transpose().map(|outcome| (kept.origin.name.to_string(), outcome)));
+        }
+    }
+    Ok(outcomes)
+}
+
+fn refresh_if_due(session: &Session, kept: &Kept, schedule: &Schedule, update: &Update) -> Result<bool> {
+    let caller = session.caller();
+    let (folders, now) = (Folders::of(caller, &kept.definition)?, caller.now_micros());
+    let (last, seen) =
+        Journal::read(&folders)?.scheduled.unwrap_or_else(|| (kept.created_micros, Vec::new()));
+    if next_after(schedule, last, &kept.origin.setting.time_zone)?.is_none_or(|next| next > now) {
+        return Ok(false);
+    }
+    let versions = match schedule {
+        Schedule::OnUpdate { .. } => source_versions(session, kept),
+        _ => Ok(Vec::new()),
+    };
+    if versions.as_ref().is_ok_and(|versions| *versions == seen && !seen.is_empty()) {
+        return Ok(false);
+    }
+    let outcome = versions
+        .and_then(|versions| update::run(standalone::stored(caller, kept)?, update).map(|()| versions));
+    if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConcurrentRun)
+        || update.stopper().check().is_err()
+    {
+        return Ok(false);
+    }
+    // One that has failed is tried again at its next time, and not at every call.
+    let mut journal = Journal::read(&folders)?;
+    journal.scheduled = Some((now, outcome.clone().unwrap_or_default()));
+    journal.write(&folders).and(outcome).map(|_| true)
+}
+
+/// None if some source cannot tell whether it has changed.
+fn source_versions(session: &Session, kept: &Kept) -> Result<Vec<String>> {
+    let (plan, mut versions) = (standalone::stored(session.caller(), kept)?.resolve(&|_| false)?, Vec::new());
+    for rows in &plan.resolved[0].rows {
+        for table in tables_of(rows.clone().into_relation().plan())? {
+            versions.push(table.version()?);
+        }
+    }
+    Ok(if versions.iter().any(String::is_empty) { Vec::new() } else { versions })
+}
+
+pub(crate) fn check(schedule: &Schedule) -> Result<()> {
+    next_after(schedule, 0, "UTC").map(drop)
+}
+
+/// `None` if it is never due again. `zone` is that of the session which made the dataset.
+fn next_after(schedule: &Schedule, last_micros: i64, zone: &str) -> Result<Option<i64>> {
+    let (expression, own_zone) = match schedule {
+        Schedule::Every { micros } | Schedule::OnUpdate { pause_micros: micros } => {
+            return Ok(last_micros.checked_add(*micros));
+        }
+        Schedule::Cron { expression, time_zone } => (expression, time_zone),
+    };
+    let zone = TimeZone::parse(own_zone.as_deref().unwrap_or(zone))?;
+    let quartz = CronParser::builder()
+        .seconds(Seconds::Required)
+        .alternative_weekdays(true)
+        .sloppy_ranges(true)
+        .build();
+    let cron = quartz.parse(expression).map_err(|error| {
+        Error::invalid(format!(
+            "'{expression}' is not a Quartz cron expression, such as '0 30 6 * * ?': {error}"
+        ))
+    })?;
+    // The zone's clocks are read as if they were UTC. A reading that comes twice counts once.
+    let local = DateTime::<Utc>::from_timestamp_micros(zone.to_local(last_micros));
+    let times = local.into_iter().flat_map(|local| cron.iter_after(local));
+    Ok(times.map(|local| zone.to_utc(local.timestamp() * 1_000_000)).find(|next| *next > last_micros))
+}

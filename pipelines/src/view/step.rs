@@ -1,0 +1,242 @@
+//! Refreshing one piece of a view: deciding how, and committing.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::logical_expr::LogicalPlan;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tailrace_engine::datasets::{Removal, Rewrite, Snapshot, tables_of};
+use tailrace_engine::{Error, Result};
+use tailrace_sql::Relation;
+use tailrace_sql::catalog::Structure;
+
+use super::groups::Groups;
+use super::keys::Keyed;
+use super::netting::{SMALL_BYTES, netted};
+use super::parts::{self, Differences, Parts};
+use super::{Input, Refresh};
+
+pub(super) struct Step {
+    pub(super) plan: LogicalPlan,
+    /// Of the plan's columns.
+    pub(super) names: Vec<String>,
+    pub(super) method: Method,
+    /// Its table, unless a rehearsal finds none.
+    pub(super) target: Option<Arc<dyn Snapshot>>,
+    pub(super) structure: Structure,
+    /// Whether that is the view's, so that its rows pass the gate.
+    pub(super) is_last: bool,
+}
+
+/// How changes reach a table.
+pub(super) enum Method {
+    /// The rows that the plan has lost are removed, and those that it has gained are added.
+    Rows,
+    /// The rows of each key that a change touches are worked out again.
+    Keyed(Keyed),
+    /// The changes are merged into each group's partial result.
+    Groups(Groups),
+}
+
+/// What a commit says of where its rows came from.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Note {
+    pub(super) query: String,
+    /// The ids of the view's sources, and of the tables that this piece reads.
+    pub(super) sources: Vec<String>,
+    inputs: Vec<String>,
+    /// How many refreshes there have been.
+    count: u64,
+}
+
+/// The variant's name is its format version. A note that cannot be read costs only a recompute.
+#[derive(Serialize, Deserialize)]
+enum Stored {
+    #[serde(rename = "refresh/1")]
+    V1(Note),
+}
+
+impl Note {
+    pub(super) fn of(table: Option<&dyn Snapshot>) -> Result<Option<Self>> {
+        let text = table.map(Snapshot::note).transpose()?.flatten();
+        Ok(text.and_then(|text| serde_json::from_str(&text).ok()).map(|Stored::V1(note)| note))
+    }
+}
+
+impl Step {
+    /// The part of the plan whose changes are traced row by row.
+    fn input(&self) -> &LogicalPlan {
+        match &self.method {
+            Method::Rows => &self.plan,
+            Method::Keyed(keyed) => &keyed.input,
+            Method::Groups(groups) => &groups.input,
+        }
+    }
+}
+
+impl Refresh<'_> {
+    /// Gives the number of the refresh, unless it had nothing to do.
+    pub(super) fn take(&mut self, step: &Step) -> Result<Option<u64>> {
+        let (tables, note) = (tables_of(step.input())?, Note::of(step.target.as_deref())?);
+        let inputs = Vec::from_iter(
+            tables.iter().map(|it| self.inputs.iter().find(|input| Arc::ptr_eq(&input.table, it))),
+        );
+        let reads_source =
+            inputs.iter().any(|input| input.is_none_or(|input| !input.is_stage)) || inputs.is_empty();
+        let inputs = Vec::from_iter(inputs.into_iter().flatten());
+        let ids = Vec::from_iter(inputs.iter().filter_map(|input| Some(input.snapshot.as_ref()?.id())));
+        let (count, obstacle) =
+            (note.as_ref().map_or(0, |note| note.count + 1), self.obstacle_in(step.input())?);
+        let differences = match obstacle.clone() {
+            Some(obstacle) => Err(obstacle),
+            None => self
+                .differences(step, note, &inputs)
+                .unwrap_or_else(|error| Err(format!("its changes could not be read: {error}"))),
+        };
+        let reason = match differences {
+            Ok(differences) if self.is_rehearsal || (differences.is_empty() && !step.is_last) => {
+                return Ok(None);
+            }
+            Ok(differences) => match self.apply(step, &differences, ids.clone(), count) {
+                Ok(()) => return Ok(Some(count)),
+                Err(error) if self.is_final(&error) => return Err(error),
+                Err(error) => format!("its changes could not be applied: {error}"),
+            },
+            Err(reason) => reason,
+        };
+        if reads_source {
+            self.recomputed.get_or_insert(reason);
+            self.obstacle = self.obstacle.take().or(obstacle);
+        }
+        self.recompute(step, ids, count).map(|()| Some(count))
+    }
+
+    /// How the inputs have changed, or else the reason to recompute.
+    fn differences(
+        &self,
+        step: &Step,
+        note: Option<Note>,
+        inputs: &[&Input],
+    ) -> Result<Result<Differences, String>> {
+        let earlier = match note {
+            _ if self.is_full => Err("a full refresh was asked for"),
+            Some(note) if note.query == self.query && note.inputs.len() == inputs.len() => Ok(note.inputs),
+            Some(_) => Err("its definition has changed"),
+            None => Err("it has no earlier result of this definition to build on"),
+        };
+        let earlier = match earlier {
+            Ok(earlier) => earlier,
+            Err(reason) => return Ok(Err(reason.to_owned())),
+        };
+        let mut differences = Differences::new();
+        for (input, id) in inputs.iter().zip(earlier) {
+            let Some(difference) = input.snapshot.as_ref().map(|it| it.since(&id)).transpose()?.flatten()
+            else {
+                return Ok(Err(
+                    "a source was made anew, or its log no longer reaches back to the last refresh".into(),
+                ));
+            };
+            let (changed, all) = difference.changed_and_all_bytes;
+            if changed > all.max(SMALL_BYTES) {
+                return Ok(Err(
+                    "so much of a source was rewritten that its changes are larger than it is".into()
+                ));
+            }
+            let difference = netted(difference)?;
+            if difference.added.is_some() || difference.removed.is_some() {
+                differences.push((Arc::clone(&input.table), difference));
+            }
+        }
+        Ok(match parts::changes_subquery(step.input(), &differences)? {
+            true => Err("a table that it reads in a subquery has changed; use a join".into()),
+            false => Ok(differences),
+        })
+    }
+
+    fn apply(&self, step: &Step, differences: &Differences, ids: Vec<String>, count: u64) -> Result<()> {
+        let parts = parts::of(step.input(), differences)?;
+        let (removal, rows) = match &step.method {
+            _ if differences.is_empty() => (Removal::Every(Vec::new()), None),
+            Method::Rows => self.signed_rows(step, parts)?,
+            Method::Keyed(keyed) => keyed.changes(self, step, &parts)?,
+            Method::Groups(groups) => groups.changes(self, step, &parts)?,
+        };
+        let rows = rows.map_or_else(|| Ok::<_, Error>(self.whole(step)?.limit(0)?), Ok)?;
+        self.commit(step, removal, rows, ids, count)
+    }
+
+    fn signed_rows(
+        &self,
+        step: &Step,
+        Parts { added, removed, .. }: Parts,
+    ) -> Result<(Removal, Option<Relation>)> {
+        let removed = removed.map(|plan| self.collect(self.named(plan, &step.names)?)).transpose()?;
+        let stored = removed
+            .iter()
+            .flatten()
+            .map(|rows| self.view.gate.passed_earlier(rows))
+            .collect::<Result<_>>()?;
+        Ok((Removal::OneOfEach(stored), added.map(|plan| self.named(plan, &step.names)).transpose()?))
+    }
+
+    pub(super) fn recompute(&self, step: &Step, ids: Vec<String>, count: u64) -> Result<()> {
+        self.commit(step, Removal::All(step.structure.clone()), self.whole(step)?, ids, count)
+    }
+
+    fn whole(&self, step: &Step) -> Result<Relation> {
+        self.named(step.plan.clone(), &step.names)
+    }
+
+    fn commit(
+        &self,
+        step: &Step,
+        removal: Removal,
+        rows: Relation,
+        inputs: Vec<String>,
+        count: u64,
+    ) -> Result<()> {
+        let Some(target) = step.target.as_ref().filter(|_| !self.is_rehearsal) else { return Ok(()) };
+        let (mut schema, mut rows) = (rows.schema(), self.caller.output(&self.caller.frame(rows))?);
+        if step.is_last {
+            // An attempt that was given up has counted too.
+            self.view.gate.take_quality();
+            self.view.gate.guard(&mut rows);
+            schema = self.view.gate.schema();
+        }
+        let note = Note { query: self.query.clone(), sources: self.sources.clone(), inputs, count };
+        target.rewrite(
+            self.caller.session(),
+            Rewrite { removal, rows, schema, note: json!(Stored::V1(note)).to_string() },
+        )
+    }
+
+    /// The plan's columns under these names.
+    pub(super) fn named(&self, plan: LogicalPlan, names: &[String]) -> Result<Relation> {
+        let columns = names.iter().cloned().zip(parts::fields(&plan)).collect();
+        Ok(self.rows.rearranged(plan, columns)?)
+    }
+
+    /// It fails rather than hold more than a quarter of the memory budget.
+    pub(super) fn collect(&self, rows: Relation) -> Result<Vec<RecordBatch>> {
+        let (mut batches, mut room) = (Vec::new(), self.caller.resources().1 / 4);
+        self.caller.frame(rows).for_each_batch(|rows| {
+            let bytes = rows.columns().iter().map(|it| it.to_data().get_slice_memory_size()).sum::<Result<
+                usize,
+                _,
+            >>(
+            )?;
+            room = room
+                .checked_sub(bytes)
+                .ok_or_else(|| Error::invalid("they are too many to hold in memory"))?;
+            batches.push(rows);
+            Ok(())
+        })?;
+        Ok(batches)
+    }
+
+    /// Rows that are computed once, and then read from memory.
+    pub(super) fn held(&self, rows: Relation) -> Result<Relation> {
+        Ok(self.caller.session().create_data_frame(rows.schema(), self.collect(rows)?)?.into_relation())
+    }
+}

@@ -1,0 +1,128 @@
+//! AUTO CDC gives what applying its events in sequence would, however they arrive.
+
+use itertools::Itertools;
+use tailrace_checkpoint::faults::Dice;
+
+use super::Warehouse;
+
+#[derive(Clone, Copy)]
+struct Change {
+    key: usize,
+    values: [Option<usize>; 2],
+    operation: char,
+    sequence: usize,
+}
+
+/// Its clauses, and whether it ignores nulls. With history, how many of the values are tracked.
+const TARGETS: [(&str, bool, Option<usize>); 5] = [
+    ("APPLY AS TRUNCATE WHEN op = 'T'", false, None),
+    ("APPLY AS TRUNCATE WHEN op = 'T' IGNORE NULL UPDATES", true, None),
+    ("WHERE op <> 'T' STORED AS SCD TYPE 2", false, Some(2)),
+    ("WHERE op <> 'T' STORED AS SCD TYPE 2 TRACK HISTORY ON a", false, Some(1)),
+    ("WHERE op <> 'T' IGNORE NULL UPDATES STORED AS SCD TYPE 2", true, Some(2)),
+];
+
+fn spelled(value: Option<usize>) -> String {
+    value.map_or("null".to_owned(), |value| value.to_string())
+}
+
+/// The target's rows after `changes`, which are in sequence.
+fn model(changes: &[Change], ignores_nulls: bool, tracked: Option<usize>) -> String {
+    // Each version's first change, with its latest values, and its end.
+    let mut versions: Vec<(Change, Option<usize>)> = Vec::new();
+    for &change in changes {
+        let open = versions.iter().position(|(version, end)| version.key == change.key && end.is_none());
+        let old = open.map(|open| versions[open].0.values).filter(|_| ignores_nulls).unwrap_or_default();
+        let values = [0, 1].map(|column| change.values[column].or(old[column]));
+        match (change.operation, open) {
+            ('T', _) => versions.retain(|_| tracked.is_some()),
+            ('U', Some(open))
+                if versions[open].0.values[..tracked.unwrap_or(0)] == values[..tracked.unwrap_or(0)] =>
+            {
+                versions[open].0.values = values;
+            }
+            (operation, _) => {
+                open.into_iter().for_each(|open| versions[open].1 = Some(change.sequence));
+                versions.extend((operation == 'U').then_some((Change { values, ..change }, None)));
+            }
+        }
+    }
+    let line = |(Change { key, values: [a, b], sequence, .. }, end): &(Change, Option<usize>)| match tracked {
+        Some(_) => Some(format!("{key} {} {} {sequence} {}", spelled(*a), spelled(*b), spelled(*end))),
+        None => end.is_none().then(|| format!("{key} {} {}", spelled(*a), spelled(*b))),
+    };
+    versions.iter().filter_map(line).sorted().join(", ")
+}
+
+fn agrees_with_the_model(seed: u64) {
+    let (it, mut dice) = (
+        Warehouse::after("CREATE TABLE feed (id INT, a INT, b INT, op STRING, seq INT)"),
+        Dice::new(seed, "cdc"),
+    );
+    let change = |sequence| Change {
+        key: dice.below(3),
+        values: [0, 1].map(|_| dice.below(3).checked_sub(1)),
+        operation: if sequence == 4 { 'T' } else { ['U', 'U', 'U', 'U', 'D'][dice.below(5)] },
+        sequence,
+    };
+    let changes = (0..30).map(change).collect_vec();
+    let target = |(number, (clauses, ..)): (usize, &(&str, _, _))| {
+        format!(
+            "CREATE STREAMING TABLE t{number}; APPLY CHANGES INTO t{number} FROM STREAM feed KEYS (id)
+             APPLY AS DELETE WHEN op = 'D' SEQUENCE BY seq COLUMNS * EXCEPT (op, seq) {clauses}"
+        )
+    };
+    let pipeline = it.pipeline(&TARGETS.iter().enumerate().map(target).join(";"));
+    // Some events come twice.
+    let mut waiting =
+        changes.iter().chain(changes.iter().step_by(7)).sorted_by_cached_key(|_| dice.throw()).collect_vec();
+    let mut arrived = Vec::new();
+    while !waiting.is_empty() {
+        let batch = waiting.split_off(waiting.len().saturating_sub(1 + dice.below(16)));
+        let row = |Change { key, values: [a, b], operation, sequence }: &&Change| {
+            format!("({key}, {}, {}, '{operation}', {sequence})", spelled(*a), spelled(*b))
+        };
+        it.admin.run(&format!("INSERT INTO feed VALUES {}", batch.iter().map(row).join(", ")));
+        arrived = arrived
+            .into_iter()
+            .chain(batch.into_iter().copied())
+            .sorted_by_key(|it: &Change| it.sequence)
+            .collect_vec();
+        arrived.dedup_by_key(|change| change.sequence);
+        it.refresh(&pipeline);
+        for (number, (clauses, ignores_nulls, tracked)) in TARGETS.into_iter().enumerate() {
+            assert_eq!(
+                it.admin.shown(&format!("TABLE t{number}")),
+                model(&arrived, ignores_nulls, tracked),
+                "seed {seed}: {clauses}"
+            );
+        }
+    }
+}
+
+#[test]
+fn any_order_and_any_batches_give_the_result_of_the_sequence() {
+    (0..2).for_each(agrees_with_the_model);
+}
+
+#[test]
+#[ignore = "part of `make soak`"]
+fn soak_auto_cdc() {
+    (2..60).for_each(agrees_with_the_model);
+}
+
+#[test]
+fn events_of_one_sequence_give_one_result_in_either_order() {
+    let result = |rows: [&str; 2]| {
+        let it = Warehouse::after("CREATE TABLE feed (id INT, name STRING, seq INT)");
+        let pipeline =
+            it.pipeline("CREATE STREAMING TABLE t FLOW AUTO CDC FROM STREAM feed KEYS (id) SEQUENCE BY seq");
+        for row in rows {
+            it.admin.run(&format!("INSERT INTO feed VALUES (1, '{row}', 1)"));
+            it.refresh(&pipeline);
+        }
+        it.admin.fails("DELETE FROM t", "the target of AUTO CDC");
+        it.admin.shown("TABLE t")
+    };
+    assert_eq!(result(["a", "b"]), result(["b", "a"]));
+}

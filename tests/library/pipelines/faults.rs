@@ -1,0 +1,66 @@
+//! A whole pipeline under faults.
+
+use serde_json::json;
+use tailrace::pipeline::{EventKind, Pipeline, Update};
+use tailrace::testing::Sweep;
+
+use super::Warehouse;
+use crate::library::support::Scratch;
+
+const DATASETS: &str = "
+    CREATE STREAMING TABLE bronze (CONSTRAINT known EXPECT (k IS NOT NULL) ON VIOLATION DROP ROW) AS
+        SELECT * FROM STREAM read_files('${here}/first', format => 'json', schema => 'k INT, v INT');
+    CREATE FLOW backfill AS INSERT ONCE INTO bronze BY NAME SELECT 1 AS k, 0 AS v;
+    CREATE STREAMING TABLE latest FLOW AUTO CDC FROM STREAM bronze KEYS (k) SEQUENCE BY v;
+    CREATE MATERIALIZED VIEW gold AS SELECT k, sum(v) AS total FROM bronze GROUP BY k";
+const MORE: &str = "CREATE FLOW more AS INSERT INTO bronze BY NAME
+    SELECT * FROM STREAM read_files('${here}/second', format => 'json', schema => 'k INT, v INT')";
+
+/// A first update, an incremental one, and a full refresh that changes the rows.
+fn sweep(trials: usize) {
+    let scratch = Scratch::new();
+    scratch.land("first", &[json!({"k": 1, "v": 1}), json!({"k": 2, "v": 2}), json!({"v": 3})]);
+    scratch.land("second", &[json!({"k": 1, "v": 4}), json!({"k": 3, "v": 5})]);
+    let first = Pipeline::new("p").parameter("here", scratch.path("").display()).sql(DATASETS);
+    let sweep = Sweep::of_pipeline(|_| {
+        let (all, full) = (first.clone().sql(MORE), Update::default().full_refresh_all());
+        Ok(vec![(first.clone(), Update::default()), (all, Update::default()), (first.clone(), full)])
+    });
+    let report = sweep.limit(trials).run().unwrap();
+    assert_eq!(report.rows, 7);
+    assert!(report.fault_count() >= report.trials / 2, "{report:?}");
+}
+
+#[test]
+fn updates_and_a_full_refresh_survive_faults() {
+    sweep(12);
+}
+
+#[test]
+#[ignore = "part of `make soak`"]
+fn soak_pipeline_sweep() {
+    sweep(3000);
+}
+
+#[test]
+fn a_full_refresh_that_is_cut_short_is_finished_and_empties_each_table_once() {
+    let sql = "CREATE STREAMING TABLE a AS SELECT * FROM STREAM source; CREATE STREAMING TABLE b AS SELECT * FROM STREAM a";
+    for resumed in [Update::default(), Update::default().full_refresh_all(), Update::default().failed()] {
+        let it = Warehouse::after("CREATE TABLE source AS SELECT 1 AS n");
+        let pipeline = it.pipeline(sql);
+        it.refresh(&pipeline);
+        it.admin.run("UPDATE source SET n = 2");
+        let full = Update::default().full_refresh_all();
+        let stopper = full.stopper();
+        let full = full.on_event(move |event| {
+            matches!(event.kind, EventKind::Reset).then(|| stopper.stop()).unwrap_or(())
+        });
+        pipeline.run(&it.admin.session, &full).unwrap();
+        assert_eq!((it.admin.shown("TABLE a"), it.admin.shown("TABLE b")), ("".into(), "1".into()));
+
+        let ran = it.update(&pipeline, resumed);
+        assert_eq!((ran.said("`a` is emptied"), ran.said("`b` is emptied")), (0, 1));
+        assert_eq!((it.admin.shown("TABLE a"), it.admin.shown("TABLE b")), ("2".into(), "2".into()));
+        assert_eq!(it.update(&pipeline, Update::default().full_refresh_all()).said("is emptied"), 2);
+    }
+}

@@ -1,0 +1,171 @@
+//! Materialized views equal their queries, and say how they were refreshed.
+
+use itertools::Itertools;
+use tailrace::pipeline::{Technique, Update};
+use tailrace_checkpoint::faults::Dice;
+
+use super::Warehouse;
+
+const TABLES: &str = "CREATE TABLE facts (id INT, k INT, v INT, d DECIMAL(8,2), f DOUBLE) TBLPROPERTIES (delta.enableRowTracking = true);
+    CREATE TABLE dims (k INT, name STRING) PARTITIONED BY (k)";
+
+const INCREMENTAL: [&str; 16] = [
+    "SELECT k, v + 1 AS w FROM facts WHERE v <> 2 ORDER BY w",
+    "SELECT k FROM facts UNION ALL SELECT k + 1 FROM dims",
+    "SELECT DISTINCT k, v % 2 AS odd FROM facts",
+    "SELECT k, count(*) n, count(v) c, sum(v) s, avg(v) a, min(v) lo, max(v) hi, sum(d) sd, avg(d) ad FROM facts GROUP BY k",
+    "SELECT count(*) n, max(v) hi, sum(f) f, sum(v) FILTER (WHERE k = 1) s FROM facts",
+    "SELECT k, count(DISTINCT v) n, sort_array(collect_list(v)) vs FROM facts GROUP BY k",
+    "SELECT id, name FROM facts JOIN dims USING (k)",
+    "SELECT id, v, name FROM facts LEFT JOIN dims ON facts.k = dims.k AND v > 0",
+    "SELECT a.id, b.id AS other FROM facts a RIGHT JOIN facts b ON a.v = b.k",
+    "SELECT id FROM facts ANTI JOIN dims USING (k)",
+    "SELECT name, sum(v) s, min(v) lo FROM facts LEFT JOIN dims USING (k) GROUP BY name HAVING count(*) > 1",
+    "SELECT k, id, sum(v) OVER (PARTITION BY k ORDER BY id) running FROM facts",
+    "SELECT id FROM facts QUALIFY row_number() OVER (PARTITION BY k % 2 ORDER BY v, id) = 1",
+    "SELECT n, count(*) groups FROM (SELECT k, count(*) n FROM facts GROUP BY ROLLUP (k)) GROUP BY n",
+    "SELECT k, sum(v) s FROM facts GROUP BY k ORDER BY s DESC, k LIMIT 2",
+    "SELECT id, explode(array(k, v)) x, name FROM facts JOIN (SELECT k, max(name) name FROM dims GROUP BY k) USING (k)",
+];
+
+fn random_change(dice: &mut Dice, next_id: &mut u64) -> String {
+    let (kind, k, rows) = (dice.below(9), dice.below(4), 1 + dice.below(4));
+    let mut value =
+        || Some(dice.below(5)).filter(|it| *it < 4).map_or("NULL".to_owned(), |it| it.to_string());
+    match kind {
+        0..=2 => {
+            let row = |_| {
+                *next_id += 1;
+                format!("({next_id}, {}, {}, {} / 3, {} / 4)", value(), value(), value(), value())
+            };
+            format!("INSERT INTO facts VALUES {}", (0..rows).map(row).join(", "))
+        }
+        3 => format!("UPDATE facts SET v = {}, k = {} WHERE id % 4 = {k}", value(), value()),
+        4 => format!("DELETE FROM facts WHERE v = {k} OR k <=> {}", value()),
+        5 => format!("INSERT INTO dims VALUES ({}, 'n' || {})", value(), value()),
+        6 => format!("UPDATE dims SET name = 'm' || {} WHERE k = {k}", value()),
+        7 => format!("DELETE FROM dims WHERE k = {k}"),
+        _ => "OPTIMIZE facts".to_owned(),
+    }
+}
+
+fn follows_random_changes(seed: u64, rounds: usize) {
+    let (it, mut dice, mut next_id) = (Warehouse::after(TABLES), Dice::new(seed, "changes"), 0);
+    let views = INCREMENTAL
+        .iter()
+        .enumerate()
+        .map(|(number, sql)| format!("CREATE MATERIALIZED VIEW v{number} AS {sql}"));
+    let pipeline = it.pipeline(&views.collect_vec().join(";"));
+    it.refresh(&pipeline);
+    for _ in 0..rounds {
+        let changes = (0..3).map(|_| random_change(&mut dice, &mut next_id)).join("; ");
+        it.admin.run(&changes);
+        let ran = it.refresh(&pipeline);
+        for (number, sql) in INCREMENTAL.iter().enumerate() {
+            let (technique, reason) = ran.planned(&format!("v{number}"));
+            assert_ne!(technique, Technique::Recompute, "seed {seed}, after {changes}: {sql}: {reason}");
+            assert_eq!(
+                it.admin.shown(&format!("TABLE v{number}")),
+                it.admin.shown(sql),
+                "seed {seed}, after {changes}: {sql}"
+            );
+        }
+    }
+}
+
+#[test]
+fn after_random_changes_an_incremental_view_equals_its_query() {
+    follows_random_changes(1, 10);
+}
+
+#[test]
+#[ignore = "part of `make soak`"]
+fn soak_incremental_views() {
+    (2..30).for_each(|seed| follows_random_changes(seed, 20));
+}
+
+#[test]
+fn a_view_that_is_recomputed_says_why() {
+    let it = Warehouse::after(&format!(
+        "{TABLES}; CREATE TABLE plain (k INT) USING csv; INSERT INTO dims VALUES (1, 'a')"
+    ));
+    let reasons = [
+        ("SELECT id FROM facts FULL JOIN dims USING (k)", "full outer join"),
+        ("SELECT id FROM facts ORDER BY id LIMIT 1", "LIMIT"),
+        ("SELECT id, rank() OVER (ORDER BY id) r FROM facts", "no PARTITION BY"),
+        ("SELECT id FROM facts WHERE current_date() > DATE'2000-01-01'", "clock"),
+        ("SELECT id FROM facts LEFT JOIN plain USING (k)", "`plain` is not a Delta table"),
+        ("SELECT name FROM dims WHERE k IN (SELECT k FROM facts)", "subquery"),
+    ];
+    for (sql, words) in reasons {
+        let pipeline = it.pipeline(&format!("CREATE MATERIALIZED VIEW v AS {sql}"));
+        it.refresh(&pipeline);
+        it.admin.run("INSERT INTO facts SELECT count(*), 1, 1, 1, 1 FROM facts");
+        let ran = it.refresh(&pipeline);
+        assert!(
+            ran.planned("v").0 == Technique::Recompute && ran.planned("v").1.contains(words),
+            "{:?}",
+            ran.planned("v")
+        );
+        assert_eq!(it.admin.shown("TABLE v"), it.admin.shown(sql));
+    }
+}
+
+#[test]
+fn unchanged_sources_cost_no_commit_and_lost_history_costs_a_recompute() {
+    let it = Warehouse::after(
+        "CREATE TABLE t AS SELECT id, id % 2 AS k FROM range(4); INSERT INTO t VALUES (9, 0)",
+    );
+    let pipeline = it.pipeline("CREATE MATERIALIZED VIEW v AS SELECT k, sum(id) s FROM t GROUP BY k");
+    it.refresh(&pipeline);
+    let history = it.admin.shown("DESCRIBE HISTORY v");
+    it.admin.run("OPTIMIZE t");
+    assert_eq!(it.refresh(&pipeline).planned("v").0, Technique::NoOp);
+    assert_eq!(it.admin.shown("DESCRIBE HISTORY v"), history);
+
+    it.admin.run(
+        "DELETE FROM t WHERE id = 9; SET spark.databricks.delta.retentionDurationCheck.enabled = false; VACUUM t RETAIN 0 HOURS",
+    );
+    assert_eq!(
+        (it.refresh(&pipeline).planned("v").0, it.admin.shown("TABLE v")),
+        (Technique::Recompute, "0 2, 1 4".into())
+    );
+    it.admin.run("DROP TABLE t; CREATE TABLE t AS SELECT 5L AS id, 1L AS k; INSERT INTO t VALUES (1, 1)");
+    assert_eq!(
+        (it.refresh(&pipeline).planned("v").0, it.admin.shown("TABLE v")),
+        (Technique::Recompute, "1 6".into())
+    );
+    assert_eq!(
+        it.update(&pipeline, Update::default().full_refresh(["v"])).planned("v").0,
+        Technique::Recompute
+    );
+}
+
+#[test]
+fn rows_that_an_expectation_dropped_are_not_looked_for_when_they_go() {
+    let it = Warehouse::after("CREATE TABLE t AS SELECT id FROM range(4)");
+    let pipeline =
+        it.pipeline("CREATE MATERIALIZED VIEW v (CONSTRAINT big EXPECT (id > 1) ON VIOLATION DROP ROW) AS SELECT id FROM t");
+    it.refresh(&pipeline);
+    it.admin.run("UPDATE t SET id = 7 - id * 2 WHERE id IN (0, 3)");
+    assert_eq!(
+        (it.refresh(&pipeline).planned("v").0, it.admin.shown("TABLE v")),
+        (Technique::Incremental, "2, 7".into())
+    );
+}
+
+#[test]
+fn a_join_gives_the_same_rows_when_its_large_side_is_swapped() {
+    const BIG: &str = "SELECT id, md5(string(id)) AS padding FROM range(60000)";
+    let it = Warehouse::after(&format!(
+        "CREATE TABLE big AS {BIG}; CREATE TABLE small AS SELECT id FROM range(-2, 3)"
+    ));
+    for kind in ["INNER", "LEFT", "RIGHT", "FULL", "SEMI", "ANTI"] {
+        let of = |big: &str| {
+            it.admin.shown(&format!(
+                "SELECT count(*), sum(b.id) FROM {big} b {kind} JOIN small ON b.id = small.id"
+            ))
+        };
+        assert_eq!(of("big"), of(&format!("({BIG})")), "{kind}");
+    }
+}

@@ -1,0 +1,190 @@
+//! The modes of an update, its errors, and the Rust builder.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::channel;
+
+use serde_json::json;
+use tailrace::functions::col;
+use tailrace::pipeline::{AutoCdc, Dataset, EventKind, Flow, OnViolation, Pipeline, Update};
+use tailrace::udf::ScalarFunction;
+use tailrace::{Error, ErrorKind, Session};
+
+use super::Warehouse;
+
+const SOURCE: &str = "CREATE TABLE source AS SELECT id FROM range(3)";
+
+#[test]
+fn the_builder_declares_the_same_graph_as_sql() {
+    let it = Warehouse::after(SOURCE);
+    let pipeline = Pipeline::new("built")
+        .dataset(
+            Dataset::materialized_view("counted")
+                .query(|it| it.table("latest")?.group_by([col("k")]).count()),
+        )
+        .dataset(
+            Dataset::temporary_view("keyed").query(|it| it.sql("SELECT id % 2 AS k, id FROM STREAM kept")),
+        )
+        .dataset(Dataset::streaming_table("latest"))
+        .flow(
+            Flow::new("apply", "latest", |it| it.read_stream().table("keyed"))
+                .auto_cdc(AutoCdc::new(["k"], "id")),
+        )
+        .dataset(Dataset::streaming_table("kept").private().expect(
+            "positive",
+            "id > 0",
+            OnViolation::DropRow,
+        ))
+        .flow(Flow::new("load", "kept", |it| {
+            it.read_stream().option("skipChangeCommits", true).table("source")
+        }))
+        .rejects_table(it.scratch.path("rejects"));
+    let order =
+        Vec::from_iter(pipeline.validate(&it.admin.session).unwrap().into_iter().map(|dataset| dataset.name));
+    assert_eq!(order, ["kept", "keyed", "latest", "counted"]);
+    it.refresh(&pipeline);
+    assert_eq!(it.admin.shown("TABLE latest"), "0 2, 1 1");
+    assert_eq!(
+        it.admin.shown("SELECT reason, detail FROM delta.`$here/rejects`"),
+        "expectation `positive` of `kept`"
+    );
+    let tables = it
+        .admin
+        .shown("SELECT table_name, table_type FROM information_schema.tables WHERE table_schema = 'default'");
+    assert_eq!(tables, "counted MATERIALIZED_VIEW, latest STREAMING_TABLE, source MANAGED");
+    it.admin.fails("TABLE keyed", "no table or view");
+}
+
+#[test]
+fn only_what_failed_or_was_skipped_is_run_again() {
+    let it = Warehouse::after(SOURCE);
+    let with_divisor = |divisor: &str| {
+        it.pipeline(&format!(
+            "CREATE STREAMING TABLE bad AS SELECT 6 DIV {divisor} AS n FROM STREAM source;
+             CREATE VIEW between AS TABLE bad; CREATE MATERIALIZED VIEW after AS TABLE between;
+             CREATE MATERIALIZED VIEW apart AS SELECT count(*) AS n FROM source"
+        ))
+    };
+    it.update(&with_divisor("id"), Update::default())
+        .failed(&["streaming table `bad`", "skipped: `between`, `after`"]);
+    it.admin.run("INSERT INTO source VALUES (5)");
+    it.update(&with_divisor("(id + 1)"), Update::default().failed()).outcome.unwrap();
+    assert_eq!(
+        (it.admin.shown("TABLE after"), it.admin.shown("TABLE apart")),
+        ("1, 2, 3, 6".into(), "3".into())
+    );
+    assert_eq!(it.update(&with_divisor("(id + 1)"), Update::default().failed()).said("has completed"), 1);
+}
+
+#[test]
+fn production_mode_tries_again_and_development_mode_does_not() {
+    for (update, succeeds) in [(Update::default(), false), (Update::default().production(), true)] {
+        let (it, has_failed) = (Warehouse::after(SOURCE), AtomicBool::new(false));
+        let flaky = ScalarFunction::new("flaky", &["BIGINT"], "BIGINT", move |arguments, _| {
+            if has_failed.swap(true, SeqCst) {
+                Ok(arguments[0].clone())
+            } else {
+                Err(Error::external("not now").into())
+            }
+        });
+        it.admin.session.register_function(flaky).unwrap();
+        let ran = it.update(
+            &it.pipeline("CREATE STREAMING TABLE t AS SELECT flaky(id) AS id FROM STREAM source"),
+            update,
+        );
+        assert_eq!((ran.outcome.is_ok(), ran.said("tried again")), (succeeds, usize::from(succeeds)));
+        assert_eq!(it.admin.shown("TABLE t"), if succeeds { "0, 1, 2" } else { "" });
+    }
+}
+
+#[test]
+fn a_continuous_update_follows_its_source_and_keeps_others_out() {
+    let it = Warehouse::after(SOURCE);
+    let pipeline = it.pipeline(
+        "SET pipelines.trigger.interval = 100 milliseconds; CREATE STREAMING TABLE t AS SELECT * FROM STREAM source;
+         CREATE MATERIALIZED VIEW v AS SELECT sum(id) AS total FROM t",
+    );
+    let (refreshed, refreshes) = channel();
+    let update = Update::default().continuous().on_event(move |event| {
+        if matches!(event.kind, EventKind::Planned(..)) {
+            let _ = refreshed.send(());
+        }
+    });
+    let session: &Session = &it.admin.session;
+    std::thread::scope(|scope| {
+        let running = scope.spawn(|| pipeline.run(session, &update));
+        refreshes.recv().unwrap();
+        let second = pipeline.run(session, &Update::default());
+        it.admin.run("INSERT INTO source VALUES (10)");
+        let followed = refreshes.recv_timeout(std::time::Duration::from_secs(120));
+        update.stopper().stop();
+        assert_eq!((second.unwrap_err().kind(), followed), (ErrorKind::ConcurrentRun, Ok(())));
+        running.join().unwrap().unwrap();
+    });
+    assert_eq!(it.admin.shown("TABLE v"), "13");
+}
+
+#[test]
+fn a_change_that_needs_a_full_refresh_says_so() {
+    let it = Warehouse::after(&format!("{SOURCE}; CREATE TABLE other AS SELECT 7L AS id"));
+    let table = |query: &str| it.pipeline(&format!("CREATE STREAMING TABLE t AS {query}"));
+    it.refresh(&table("SELECT id FROM STREAM source"));
+    let both = table("SELECT id FROM STREAM source UNION ALL SELECT id FROM STREAM other");
+    it.update(&both, Update::default()).failed(&["DeltaSource[other]", "full refresh", "append flow"]);
+    it.update(&table("SELECT string(id) AS id FROM STREAM source"), Update::default())
+        .failed(&["was BIGINT", "full refresh"]);
+    it.update(&both, Update::default().full_refresh(["t"])).outcome.unwrap();
+    assert_eq!(it.admin.shown("TABLE t"), "0, 1, 2, 7");
+
+    let renamed = it.pipeline(
+        "CREATE STREAMING TABLE t; CREATE FLOW f AS INSERT INTO t BY NAME SELECT id FROM STREAM other",
+    );
+    assert_eq!(
+        (
+            it.refresh(&renamed).said("another flow has gone"),
+            it.refresh(&renamed).said("another flow has gone")
+        ),
+        (1, 0)
+    );
+    it.update(&renamed.name("second"), Update::default())
+        .failed(&["belongs to the pipeline main.default.test"]);
+}
+
+#[test]
+fn new_columns_in_files_reach_every_table_in_one_update() {
+    let it = Warehouse::after("SELECT 1");
+    let pipeline = it.pipeline(
+        "CREATE STREAMING TABLE bronze AS SELECT * EXCEPT (_rescued_data) FROM STREAM read_files('${here}/in', format => 'json');
+         CREATE STREAMING TABLE silver AS SELECT * FROM STREAM bronze; CREATE MATERIALIZED VIEW gold AS TABLE silver",
+    );
+    it.scratch.land("in", &[json!({"a": 1})]);
+    pipeline.validate(&it.admin.session).unwrap();
+    assert!(!it.scratch.path("warehouse").exists());
+    it.refresh(&pipeline);
+    it.scratch.land("in", &[json!({"a": 2, "b": "x"})]);
+    it.refresh(&pipeline);
+    assert_eq!(it.admin.shown("TABLE gold"), "1 null, 2 x");
+}
+
+#[test]
+fn an_aggregate_with_no_watermark_is_held_whole() {
+    let it = Warehouse::after(SOURCE);
+    let pipeline = it.pipeline(
+        "CREATE STREAMING TABLE t (odd, n) AS SELECT id % 2, count(*) FROM STREAM source GROUP BY 1",
+    );
+    it.refresh(&pipeline);
+    it.admin.run("INSERT INTO source VALUES (3)");
+    it.refresh(&pipeline);
+    assert_eq!(it.admin.shown("SELECT odd, n FROM t"), "0 2, 1 2");
+}
+
+#[test]
+fn a_flow_can_pass_over_changes_to_its_source() {
+    let it = Warehouse::after(SOURCE);
+    let pipeline = it
+        .pipeline("CREATE STREAMING TABLE t AS SELECT source.id FROM STREAM source WITH (skipChangeCommits)");
+    it.refresh(&pipeline);
+    it.admin.run("DELETE FROM source WHERE id = 1; INSERT INTO source VALUES (7)");
+    it.refresh(&pipeline);
+    assert_eq!(it.admin.shown("TABLE t"), "0, 1, 2, 7");
+    assert_eq!(it.admin.shown("SELECT count(*) FROM source WITH ('versionAsOf' = 0) s"), "3");
+}
