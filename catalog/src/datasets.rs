@@ -1,7 +1,7 @@
 //! Tables that are kept up to date: streaming tables, materialized views and event logs.
 
 use tailrace_engine::catalog::{Access, Caller, Origin};
-use tailrace_engine::datasets::Kept;
+use tailrace_engine::datasets::{Extent, Kept};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::catalog::{Change, Kind, Name, NewTable};
 use tailrace_sql::pipeline::{Keeper, Purpose, Schedule};
@@ -49,7 +49,13 @@ impl Metastore {
         })
     }
 
-    pub(crate) fn declare_again(&self, caller: Caller<'_>, declared: &NewTable) -> Result<()> {
+    /// As when a table is replaced, only `ALTER` takes a filter or a mask away.
+    pub(crate) fn declare_again(
+        &self,
+        caller: Caller<'_>,
+        declared: &NewTable,
+        extent: Extent,
+    ) -> Result<bool> {
         let (old, policy) = self.read(caller, |desk| {
             let old = desk.get(Kind::Table, &declared.object.name)?;
             desk.require_manage(&old).and_then(|()| self.kept(&old))?;
@@ -57,18 +63,23 @@ impl Metastore {
         })?;
         let mut new = Object { comment: declared.object.comment.clone(), ..old.clone() };
         let table = new.table_mut()?;
-        (table.keys, table.policy, table.upkeep) = (declared.keys.clone(), policy, declared.upkeep.clone());
+        (table.keys, table.upkeep) = (declared.keys.clone(), declared.upkeep.clone());
+        table.policy.add(policy);
+        let policy = table.policy.clone();
         table.setting = caller.setting();
         if new.statement().is_some() {
             // Its query runs with its owner's rights.
             (new.owner, new.defined_at) = (caller.authority().to_owned(), None);
         }
-        let new = with_rules(self, caller, declared, new)?;
-        if new == old {
-            Ok(())
-        } else {
-            self.write(caller, |desk| rules::swap(desk.database, Some(&old), &new))
+        let mut new = with_rules(self, caller, declared, new)?;
+        if extent == Extent::Policy {
+            new = old.clone();
+            new.table_mut()?.policy = policy.clone();
         }
+        if new != old {
+            self.write(caller, |desk| rules::swap(desk.database, Some(&old), &new))?;
+        }
+        Ok(policy.calls().count() > declared.policy.calls().count())
     }
 
     pub(crate) fn set_schedule(
@@ -105,7 +116,7 @@ pub(crate) fn check_access(object: &Object, access: Access) -> Result<()> {
 /// The same for `ALTER`. A pipeline's next update would undo what it declares itself.
 pub(crate) fn check_change(object: &Object, change: &Change) -> Result<()> {
     match change {
-        Change::Owner(_) => Ok(()),
+        Change::Owner(_) | Change::RowFilter(None) | Change::Mask(_, None) => Ok(()),
         Change::Comment(_) | Change::RowFilter(_) | Change::Mask(..) if object.statement().is_some() => {
             Ok(())
         }

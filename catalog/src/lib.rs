@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use tailrace_engine::catalog::{ADMIN, Access, Caller, Catalog, FirstRows, Origin, Right, Stored};
 use tailrace_engine::connector::Location;
-use tailrace_engine::datasets::Kept;
+use tailrace_engine::datasets::{Extent, Kept};
 use tailrace_engine::{DataFrame, Error, ErrorKind, Result};
 use tailrace_sql::catalog::{Command, FunctionDefinition, Kind, Name, NewTable, Privilege, Securable};
 use tailrace_sql::pipeline::Schedule;
@@ -147,8 +147,8 @@ impl Catalog for Metastore {
         self.all_datasets(caller)
     }
 
-    fn redeclare(&self, caller: Caller<'_>, table: &NewTable) -> Result<()> {
-        self.declare_again(caller, table)
+    fn redeclare(&self, caller: Caller<'_>, table: &NewTable, extent: Extent) -> Result<bool> {
+        self.declare_again(caller, table, extent)
     }
 
     fn reschedule(&self, caller: Caller<'_>, name: &Name, schedule: Option<&Schedule>) -> Result<()> {

@@ -4,14 +4,15 @@
 
 use itertools::Itertools;
 use tailrace_engine::{DataFrame, Error, Result};
+use tailrace_sql::Column;
 use tailrace_sql::catalog::Structure;
 use tailrace_sql::functions::{call, expr, lit, when};
-use tailrace_sql::pipeline::{Changes, Expectation, OnViolation, Selection};
+use tailrace_sql::pipeline::{Changes, Selection};
 use tailrace_sql::types::quote_name;
 
 use crate::expectations::Judged;
-use crate::graph::NodeFlow;
-use crate::graph::columns::column;
+use crate::graph::columns::{self, column};
+use crate::graph::{Node, NodeFlow};
 
 /// The columns that an event has besides the target's.
 const SEQUENCE: &str = "__SEQUENCE";
@@ -19,7 +20,7 @@ const OPERATION: &str = "__OPERATION";
 /// A hash of its values, which decides between events of one key, sequence and operation.
 const TIE: &str = "__TIE";
 
-/// Of events with one sequence, the higher operation counts.
+/// Of events with one sequence, an upsert counts before a delete: a change feed gives both for a row that was rewritten.
 const UPSERT: i32 = 0;
 const DELETE: i32 = 1;
 const TRUNCATE: i32 = 2;
@@ -47,9 +48,12 @@ pub(crate) fn check_flows(flows: &[NodeFlow]) -> Result<()> {
 }
 
 /// A flow's rows as events. The table's expectations are about those that insert or update.
-pub(crate) fn events(changes: &Changes, rows: &DataFrame, expectations: &[Expectation]) -> Result<Judged> {
+pub(crate) fn events(node: &Node, changes: &Changes, rows: &DataFrame) -> Result<Judged> {
     let rows =
         changes.filter.iter().try_fold(rows.clone(), |rows, condition| rows.filter(expr(condition)))?;
+    let (mut declared, given) = (node.table.structure.clone(), Structure::of(&rows.schema()));
+    declared.columns.retain(|column| !column.sql_type.is_empty() && given.position(&column.name).is_ok());
+    let rows = columns::fitted(node, &rows, &declared)?;
     let given = Structure::of(&rows.schema());
     let own = chosen(&changes.columns, &given)?;
     for key in &changes.keys {
@@ -62,20 +66,50 @@ pub(crate) fn events(changes: &Changes, rows: &DataFrame, expectations: &[Expect
         .fold(lit(UPSERT), |otherwise, (condition, code)| {
             when(expr(condition), lit(code)).otherwise(otherwise)
         });
-    let values = call("to_json", [call("struct", own.iter().sorted().map(|name| column(name)))]);
+    let values = expr(&spelled(own.iter().sorted().map(|name| quote_name(name))));
     let columns = own.iter().map(|name| column(name)).chain([
         expr(&changes.sequence).alias(SEQUENCE),
         operation.clone().alias(OPERATION),
         call("xxhash64", [values]).alias(TIE),
     ]);
+    let is_upsert = |operation: Column| operation.eq(lit(UPSERT));
     let judged =
-        Judged::selecting(&rows, columns.collect(), expectations, Some(&operation.not_eq(lit(UPSERT))))?;
-    let sequenced = Expectation {
-        name: "SEQUENCE BY".to_owned(),
-        condition: format!("({}) IS NOT NULL", changes.sequence),
-        on_violation: OnViolation::FailUpdate,
-    };
-    judged.and(sequenced, column(SEQUENCE).is_not_null())
+        Judged::selecting(&rows, columns.collect(), &node.expectations, Some(&!is_upsert(operation)))?;
+    let sequenced = format!("({}) IS NOT NULL", changes.sequence);
+    let mut judged = judged.requiring("SEQUENCE BY", &sequenced, column(SEQUENCE).is_not_null())?;
+    for (name, condition) in rules(&node.table.structure, changes, &given) {
+        // One about a column that only the target has is left to that.
+        if judged.rows.filter(expr(&condition)).is_ok() {
+            judged =
+                judged.requiring(&name, &condition, (!is_upsert(column(OPERATION))).or(expr(&condition)))?;
+        }
+    }
+    Ok(judged)
+}
+
+/// What the target would refuse, by name. Events are kept for good, so such a one must not get among them.
+fn rules(target: &Structure, changes: &Changes, given: &Structure) -> Vec<(String, String)> {
+    let is_text =
+        |name: &&String| given.position(name).is_ok_and(|at| given.columns[at].sql_type == "STRING");
+    let partitions = target.partition_by.iter().filter(is_text);
+    let mut rules = Vec::from_iter(
+        partitions.map(|name| ("PARTITIONED BY".to_owned(), format!("NOT {} <=> ''", quote_name(name)))),
+    );
+    if changes.ignores_nulls.is_none() {
+        let required = target.columns.iter().filter(|column| column.is_required);
+        rules.extend(
+            required.map(|it| ("NOT NULL".to_owned(), format!("{} IS NOT NULL", quote_name(&it.name)))),
+        );
+        rules.extend(target.checks.clone());
+    }
+    rules
+}
+
+/// SQL for a text that differs whenever one of these values does.
+fn spelled(mut values: impl Iterator<Item = String>) -> String {
+    const TIME: &str = "yyyy-MM-dd HH:mm:ss.SSSSSS";
+    let options = format!("'timestampFormat', '{TIME}', 'timestampNTZFormat', '{TIME}', 'timeZone', 'UTC'");
+    format!("to_json(struct({}), map({options}))", values.join(", "))
 }
 
 /// The target's rows, from all the events.
@@ -101,7 +135,7 @@ pub(crate) fn target(changes: &Changes, events: &DataFrame) -> Result<DataFrame>
         format!("EXTEND row_number() OVER ({window}, {TIE}) AS __RANK |> WHERE __RANK = 1 |> DROP __RANK")
     };
     if changes.history.is_some() || changes.ignores_nulls.is_some() {
-        steps.push(first_of(format!("{by_key}, {SEQUENCE} ORDER BY {OPERATION} DESC")));
+        steps.push(first_of(format!("{by_key}, {SEQUENCE} ORDER BY {OPERATION}")));
     }
     if let Some(selection) = &changes.ignores_nulls {
         // Nothing is carried past a delete.
@@ -118,7 +152,7 @@ pub(crate) fn target(changes: &Changes, events: &DataFrame) -> Result<DataFrame>
     }
     match &changes.history {
         None => steps.extend([
-            first_of(format!("{by_key} ORDER BY {SEQUENCE} DESC, {OPERATION} DESC")),
+            first_of(format!("{by_key} ORDER BY {SEQUENCE} DESC, {OPERATION}")),
             format!("WHERE {OPERATION} = {UPSERT} |> SELECT {list}"),
         ]),
         Some(tracked) => steps.extend(versions(&quoted(&chosen(tracked, &own)?), &in_order, &list)),
@@ -132,8 +166,7 @@ const SO_FAR: &str = "ROWS UNBOUNDED PRECEDING";
 
 /// A version runs from an event that changes something tracked to the next such, and has the values of its last event.
 fn versions(tracked: &[String], in_order: &str, list: &str) -> [String; 6] {
-    let state =
-        format!("to_json(struct({}))", tracked.iter().map(String::as_str).chain([OPERATION]).join(", "));
+    let state = spelled(tracked.iter().cloned().chain([OPERATION.to_owned()]));
     [
         format!("EXTEND {state} AS __STATE"),
         format!("EXTEND NOT __STATE <=> lag(__STATE) OVER ({in_order}) AS __OPENS"),

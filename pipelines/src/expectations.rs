@@ -25,6 +25,8 @@ const SHOWN_CHARACTERS: usize = 300;
 pub(crate) struct Judged {
     pub(crate) rows: DataFrame,
     pub(crate) expectations: Vec<Expectation>,
+    /// How many of those are the user's own, and are counted.
+    declared: usize,
 }
 
 impl Judged {
@@ -45,14 +47,21 @@ impl Judged {
             let verdict = exempt.into_iter().fold(expr(condition), |holds, exempt| exempt.clone().or(holds));
             columns.push(verdict.eq_null_safe(lit(true)).alias(&format!("_verdict{index}")));
         }
-        Ok(Self { rows: rows.select(columns)?, expectations: expectations.to_vec() })
+        Ok(Self {
+            rows: rows.select(columns)?,
+            expectations: expectations.to_vec(),
+            declared: expectations.len(),
+        })
     }
 
-    /// With one more expectation, whose verdict is never null.
-    pub(crate) fn and(mut self, expectation: Expectation, verdict: Column) -> Result<Self> {
-        let rows = self.rows.with_column(&format!("_verdict{}", self.expectations.len()), verdict)?;
-        self.expectations.push(expectation);
-        Ok(Self { rows, ..self })
+    /// With a rule, which fails the update unless `holds` is true of each row that is not dropped.
+    pub(crate) fn requiring(mut self, name: &str, condition: &str, holds: Column) -> Result<Self> {
+        let dropping = self.expectations.iter().positions(|it| it.on_violation == OnViolation::DropRow);
+        let verdict = dropping.fold(holds, |holds, index| expr(&format!("NOT _verdict{index}")).or(holds));
+        let column = format!("_verdict{}", self.expectations.len());
+        let (name, condition) = (name.to_owned(), condition.to_owned());
+        self.expectations.push(Expectation { name, condition, on_violation: OnViolation::FailUpdate });
+        Ok(Self { rows: self.rows.with_column(&column, verdict.eq_null_safe(lit(true)))?, ..self })
     }
 
     pub(crate) fn without_verdicts(&self) -> Result<DataFrame> {
@@ -65,6 +74,7 @@ impl Judged {
         Ok(Gate(Arc::new(Rules {
             dataset: dataset.to_owned(),
             expectations: self.expectations.clone(),
+            declared: self.declared,
             schema: self.without_verdicts()?.schema(),
             stopper: stopper.clone(),
             counts: Mutex::default(),
@@ -79,6 +89,7 @@ pub(crate) struct Gate(Arc<Rules>);
 struct Rules {
     dataset: String,
     expectations: Vec<Expectation>,
+    declared: usize,
     schema: SchemaRef,
     stopper: Stopper,
     counts: Mutex<Counts>,
@@ -120,7 +131,7 @@ impl Gate {
             let failed = failed.get(index).copied().unwrap_or(0);
             Tally { name: expectation.name.clone(), passed: seen - failed, failed }
         };
-        let expectations = self.0.expectations.iter().enumerate().map(tally).collect();
+        let expectations = self.0.expectations[..self.0.declared].iter().enumerate().map(tally).collect();
         Quality { rows_written: written, rows_dropped: seen - written, expectations }
     }
 

@@ -1,12 +1,19 @@
 //! What a dataset keeps inside its table's folder, and so loses with its table. `docs/pipelines.md` lists it.
 
-use tailrace_engine::Result;
+use serde::de::DeserializeOwned;
 use tailrace_engine::catalog::{Caller, DEFAULT_FORMAT, Definition};
 use tailrace_engine::connector::Location;
+use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::catalog::Structure;
 
 /// The table's property that a full refresh changes, in the commit that empties it. So old checkpoints go at that moment.
 pub(crate) const GENERATION: &str = "tailrace.generation";
+/// A generation starts with the format version of its folder.
+const VERSION: &str = "v1-";
+
+pub(crate) fn new_generation(caller: Caller<'_>) -> String {
+    format!("{VERSION}{}", caller.new_id())
+}
 
 #[derive(Clone)]
 pub(crate) struct Folders(Location);
@@ -21,7 +28,12 @@ impl Folders {
     }
 
     pub(crate) fn flows(&self, table: &Structure) -> Result<FlowFolders> {
-        let generation = table.properties.get(GENERATION).map_or("first", String::as_str);
+        let Some(generation) = table.properties.get(GENERATION).filter(|it| it.starts_with(VERSION)) else {
+            let message = format!(
+                "its property '{GENERATION}' is missing, or from a newer Tailrace; upgrade, or run a full refresh of it"
+            );
+            return Err(Error::new(ErrorKind::Checkpoint, message));
+        };
         Ok(FlowFolders(self.0.join("_flows")?.join(&escaped(generation))?))
     }
 
@@ -44,6 +56,10 @@ impl Folders {
         Ok(self.0.join("_journal.json")?)
     }
 
+    pub(crate) fn schedule(&self) -> Result<Location> {
+        Ok(self.0.join("_schedule.json")?)
+    }
+
     pub(crate) fn lock(&self) -> Result<Location> {
         Ok(self.0.join("_update.lock")?)
     }
@@ -51,19 +67,29 @@ impl Folders {
 
 impl FlowFolders {
     const CHECKPOINT: &str = "flow-";
+    const DONE: &str = "done-";
 
     pub(crate) fn checkpoint(&self, flow: &str) -> Result<Location> {
         Ok(self.0.join(&format!("{}{}", Self::CHECKPOINT, escaped(flow)))?)
     }
 
-    /// The checkpoints that are there.
-    pub(crate) fn checkpoints(&self) -> Result<Vec<Location>> {
-        Ok(self.0.list()?.folders.into_iter().filter(|it| it.name().starts_with(Self::CHECKPOINT)).collect())
-    }
-
     /// The file that says that a `ONCE` flow has run.
     pub(crate) fn done(&self, flow: &str) -> Result<Location> {
-        Ok(self.0.join(&format!("done-{}", escaped(flow)))?)
+        Ok(self.0.join(&format!("{}{}", Self::DONE, escaped(flow)))?)
+    }
+
+    /// Those of `flows` that have never run, if some other flow has.
+    pub(crate) fn successors<'a>(&self, flows: &[&'a str]) -> Result<Option<Vec<&'a str>>> {
+        let listing = self.0.list()?;
+        let entries = listing.folders.iter().chain(listing.files.iter().map(|file| &file.location));
+        let flow_of = |entry: &Location| {
+            [Self::CHECKPOINT, Self::DONE]
+                .iter()
+                .find_map(|it| entry.name().strip_prefix(it).map(str::to_owned))
+        };
+        let found = Vec::from_iter(entries.filter_map(flow_of));
+        let has_other = found.iter().any(|found| flows.iter().all(|flow| escaped(flow) != *found));
+        Ok(has_other.then(|| flows.iter().copied().filter(|flow| !found.contains(&escaped(flow))).collect()))
     }
 
     /// What the table records of a `ONCE` flow's write.
@@ -79,6 +105,17 @@ impl FlowFolders {
 
 pub(crate) fn table_at(folder: &Location) -> Definition {
     Definition::at(DEFAULT_FORMAT, &folder.to_string())
+}
+
+/// `None` if there is no such file.
+pub(crate) fn read_json<T: DeserializeOwned>(file: &Location) -> Result<Option<T>> {
+    if file.info()?.is_none() {
+        return Ok(None);
+    }
+    serde_json::from_slice(&file.read()?).map(Some).map_err(|error| {
+        let message = format!("{file} is damaged, or from a newer Tailrace ({error}); upgrade, or delete it");
+        Error::new(ErrorKind::Checkpoint, message)
+    })
 }
 
 /// Deletes what is in the folders inside `parent`, but for those that are kept.

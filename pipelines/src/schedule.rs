@@ -2,20 +2,34 @@
 
 use chrono::{DateTime, Utc};
 use croner::parser::{CronParser, Seconds};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tailrace_engine::datasets::{Kept, tables_of};
 use tailrace_engine::{Error, ErrorKind, Result, Session};
 use tailrace_sql::datetime::TimeZone;
 use tailrace_sql::pipeline::{Keeper, Schedule};
 
-use crate::folders::Folders;
+use crate::folders::{Folders, read_json};
 use crate::standalone;
-use crate::update::{self, Journal, Update};
+use crate::update::{self, Update};
+
+/// The last refresh that was due. The variant's name is its format version.
+#[derive(Serialize, Deserialize)]
+enum Stored {
+    #[serde(rename = "schedule/1")]
+    V1 { began_micros: i64, source_versions: Vec<String> },
+}
 
 /// Refreshes each dataset that the user manages and whose `SCHEDULE` or `TRIGGER ON UPDATE` is due.
 ///
 /// It gives the name and the outcome of each. Call it every few seconds, as `tailrace schedule` does: nothing else runs a
-/// schedule. `update` may give a listener, a stopper and production mode.
+/// schedule. `update` may give a listener, a stopper and production mode, and nothing else.
 pub fn refresh_due(session: &Session, update: &Update) -> Result<Vec<(String, Result<()>)>> {
+    if !update.is_plain() {
+        return Err(Error::invalid(
+            "the schedules say what is refreshed; give no selection, full refresh or continuous mode",
+        ));
+    }
     let mut outcomes = Vec::new();
     for kept in session.caller().datasets()? {
         if let (Keeper::Statement { schedule: Some(schedule), .. }, Ok(())) =
@@ -31,9 +45,11 @@ pub fn refresh_due(session: &Session, update: &Update) -> Result<Vec<(String, Re
 
 fn refresh_if_due(session: &Session, kept: &Kept, schedule: &Schedule, update: &Update) -> Result<bool> {
     let caller = session.caller();
-    let (folders, now) = (Folders::of(caller, &kept.definition)?, caller.now_micros());
-    let (last, seen) =
-        Journal::read(&folders)?.scheduled.unwrap_or_else(|| (kept.created_micros, Vec::new()));
+    let (file, now) = (Folders::of(caller, &kept.definition)?.schedule()?, caller.now_micros());
+    let (last, seen) = match read_json(&file)? {
+        Some(Stored::V1 { began_micros, source_versions }) => (began_micros, source_versions),
+        None => (kept.created_micros, Vec::new()),
+    };
     if next_after(schedule, last, &kept.origin.setting.time_zone)?.is_none_or(|next| next > now) {
         return Ok(false);
     }
@@ -52,9 +68,9 @@ fn refresh_if_due(session: &Session, kept: &Kept, schedule: &Schedule, update: &
         return Ok(false);
     }
     // One that has failed is tried again at its next time, and not at every call.
-    let mut journal = Journal::read(&folders)?;
-    journal.scheduled = Some((now, outcome.clone().unwrap_or_default()));
-    journal.write(&folders).and(outcome).map(|_| true)
+    let record = Stored::V1 { began_micros: now, source_versions: outcome.clone().unwrap_or_default() };
+    file.write(json!(record).to_string())?;
+    outcome.map(|_| true)
 }
 
 /// None if some source cannot tell whether it has changed.

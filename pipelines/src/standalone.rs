@@ -24,9 +24,9 @@ impl Datasets for Statements {
         match statement {
             DatasetStatement::Create(dataset, text) => create(caller, *dataset, text),
             DatasetStatement::Refresh { name, is_full } => {
-                let graph = stored(caller, &find(caller, &name)?)?;
-                let title = graph.nodes[0].name.to_string();
-                update::run(graph, &Update::default().full_refresh(is_full.then_some(title.as_str())))
+                let (graph, update) = (stored(caller, &find(caller, &name)?)?, Update::default());
+                let own = graph.nodes[0].name.to_string();
+                update::run(graph, &if is_full { update.full_refresh([own.as_str()]) } else { update })
             }
             DatasetStatement::Reschedule(name, given) => given
                 .iter()
@@ -95,7 +95,7 @@ fn declared(caller: Caller<'_>, dataset: NewDataset, text: String) -> Result<Gra
     let name = setting.qualify(name, 3).unwrap_or_else(|| name.clone());
     let origin = Origin::new(Kind::Table, &name, caller.authority(), setting);
     let keeper = Keeper::Statement { text, schedule: dataset.schedule.clone() };
-    graph(Scope::new(caller.session()), origin, dataset, keeper, false)
+    graph(Scope::new(&caller.fork_as(caller.authority())), origin, dataset, keeper, false)
 }
 
 /// It runs as its owner, whoever refreshes it, so that it holds no row that its owner could not read.
@@ -114,7 +114,8 @@ pub(crate) fn stored(caller: Caller<'_>, Kept { origin, upkeep, .. }: &Kept) -> 
     else {
         return Err(Error::invalid(format!("the statement of {} is damaged; make it anew", origin.name)));
     };
-    dataset.table.object.name = origin.name.clone();
+    // A relative LOCATION meant the working folder of that day.
+    (dataset.table.object.name, dataset.table.options) = (origin.name.clone(), Vec::new());
     let session = caller.fork_as(&origin.owner);
     session.caller().use_schema(&origin.setting.catalog, &origin.setting.schema);
     session.set("spark.sql.session.timeZone", &origin.setting.time_zone)?;

@@ -24,6 +24,7 @@ pub(super) struct DeltaSnapshot {
     log: Log,
     snapshot: Arc<LogSnapshot>,
     shape: Shape,
+    mark: Option<String>,
     /// The columns that are read.
     schema: SchemaRef,
 }
@@ -37,7 +38,8 @@ struct Files {
 impl DeltaSnapshot {
     pub(super) fn new(log: &Log, version: Option<u64>, schema: SchemaRef) -> Result<Self> {
         let snapshot = log.snapshot(version)?;
-        Ok(Self { log: log.clone(), shape: Shape::of_snapshot(&snapshot)?, snapshot, schema })
+        let (shape, mark) = (Shape::of_snapshot(&snapshot)?, mark_of(log, snapshot.version())?);
+        Ok(Self { log: log.clone(), shape, mark, snapshot, schema })
     }
 
     /// What two versions share if their files mean the same.
@@ -46,8 +48,15 @@ impl DeltaSnapshot {
         format!("{}/{columns:016x}@", self.shape.table_id)
     }
 
-    fn version_of(&self, id: &str) -> Option<u64> {
-        id.strip_prefix(&self.lineage())?.parse().ok().filter(|version| *version <= self.snapshot.version())
+    /// `None` unless that is this version, or one in its past.
+    fn version_of(&self, id: &str) -> Result<Option<u64>> {
+        let parts = id.strip_prefix(&self.lineage()).and_then(|rest| rest.split_once('/'));
+        match parts.and_then(|(version, mark)| Some((version.parse().ok()?, mark))) {
+            Some((version, mark)) if version <= self.snapshot.version() => {
+                Ok(mark_of(&self.log, version)?.is_none_or(|own| own == mark).then_some(version))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The added files, if commits have only added rows or moved them. They are then the whole difference.
@@ -94,13 +103,19 @@ impl DeltaSnapshot {
     }
 }
 
+/// A hash of the version's log entry, if that is still there. A table that is put back from a copy repeats its numbers.
+fn mark_of(log: &Log, version: u64) -> Result<Option<String>> {
+    let hash = |_| Ok(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&log.entry(version)?.read()?)));
+    log.stamp(version)?.map(hash).transpose()
+}
+
 fn bytes_of(files: &[Identity]) -> u64 {
     files.iter().filter_map(|file| file.size).sum()
 }
 
 impl Snapshot for DeltaSnapshot {
     fn id(&self) -> String {
-        format!("{}{}", self.lineage(), self.snapshot.version())
+        format!("{}{}/{}", self.lineage(), self.snapshot.version(), self.mark.as_deref().unwrap_or_default())
     }
 
     fn rows(&self) -> Arc<dyn Table> {
@@ -109,12 +124,12 @@ impl Snapshot for DeltaSnapshot {
     }
 
     fn has_rows_of(&self, id: &str) -> Result<bool> {
-        let added = self.version_of(id).map(|earlier| self.appended_since(earlier)).transpose()?;
+        let added = self.version_of(id)?.map(|earlier| self.appended_since(earlier)).transpose()?;
         Ok(added.flatten().is_some_and(|added| added.is_empty()))
     }
 
     fn since(&self, id: &str) -> Result<Option<Difference>> {
-        let Some(earlier) = self.version_of(id) else { return Ok(None) };
+        let Some(earlier) = self.version_of(id)? else { return Ok(None) };
         let Some(added) = self.appended_since(earlier)? else {
             return self.log.can_rebuild(earlier)?.then(|| self.compare(earlier)).transpose();
         };

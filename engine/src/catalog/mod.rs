@@ -10,7 +10,7 @@ use tailrace_sql::pipeline::Schedule;
 pub use caller::Caller;
 
 use crate::connector::{Location, Options};
-use crate::datasets::Kept;
+use crate::datasets::{Extent, Kept};
 use crate::{DataFrame, Result};
 
 /// The user of a session that names none, who may do everything.
@@ -47,8 +47,8 @@ pub trait Catalog: Send + Sync {
     /// Every dataset that the caller manages.
     fn datasets(&self, caller: Caller<'_>) -> Result<Vec<Kept>>;
 
-    /// Gives a dataset this comment and upkeep, and these keys, filter and masks.
-    fn redeclare(&self, caller: Caller<'_>, table: &NewTable) -> Result<()>;
+    /// Declares a dataset again. True if it keeps a filter or a mask that the declaration lacks.
+    fn redeclare(&self, caller: Caller<'_>, table: &NewTable, extent: Extent) -> Result<bool>;
 
     /// Changes the schedule of a dataset that stands alone.
     fn reschedule(&self, caller: Caller<'_>, name: &Name, schedule: Option<&Schedule>) -> Result<()>;

@@ -8,7 +8,7 @@ use tailrace_sql::edit::TableName;
 use tailrace_sql::pipeline::Schedule;
 use tailrace_sql::{Query, Relation, Statement};
 
-use super::{Kept, Overlay, Snapshot};
+use super::{Extent, Kept, Overlay, Snapshot};
 use crate::catalog::{Access, Caller, Definition, Origin};
 use crate::connector::{Options, Output, Sink, SinkRequest, WriteMode};
 use crate::exec::Workers;
@@ -17,20 +17,27 @@ use crate::{DataFrame, Result, Session};
 impl Caller<'_> {
     /// Another session, which starts as this one is now. It has no query and no listener.
     pub fn fork(self) -> Session {
-        self.0.fork(self.0.user())
+        self.0.fork(self.0.user(), None)
     }
 
-    /// The same for another user.
+    /// The same for a user, with no temporary name: those would let this one change what the other's SQL means.
     pub fn fork_as(self, user: &str) -> Session {
-        self.0.fork(user)
+        let fork = self.0.fork(user, None);
+        std::mem::take(&mut *fork.temporary());
+        fork
     }
 
-    /// The same with the overlay of `reader`, and its place for schemas.
-    pub fn fork_within(self, reader: Caller<'_>) -> Session {
-        let fork = self.fork();
-        reader.0.overlay().iter().for_each(|overlay| fork.set_overlay(Arc::downgrade(overlay)));
+    /// One in which to resolve the view `title` for `reader`, with its overlay and its place for schemas.
+    pub fn fork_within(self, reader: Caller<'_>, title: &str) -> Session {
+        let fork = self.0.fork(self.0.user(), Some(reader.0));
+        reader.0.note_zone(title, &fork.setting().time_zone);
         fork.keep_schemas(reader.0.settings().schema_root);
         fork
+    }
+
+    /// A text of all the time zones that have gone into the session's plans, which do not show them.
+    pub fn zones(self) -> String {
+        self.0.zones()
     }
 
     /// Has the session and its later forks look names up in `overlay` first, while that lives.
@@ -84,9 +91,9 @@ impl Caller<'_> {
         self.0.ask(|catalog, caller| catalog.create_table(caller, table, None))
     }
 
-    /// Gives a dataset all of this that the catalog holds itself.
-    pub fn redeclare(self, table: &NewTable) -> Result<()> {
-        self.0.ask(|catalog, caller| catalog.redeclare(caller, table))
+    /// Gives a dataset what the catalog holds of this. True if it keeps a filter or a mask that this lacks.
+    pub fn redeclare(self, table: &NewTable, extent: Extent) -> Result<bool> {
+        self.0.ask(|catalog, caller| catalog.redeclare(caller, table, extent))
     }
 
     /// Changes the schedule of a dataset that stands alone.

@@ -59,3 +59,12 @@ pub struct Kept {
     /// Who keeps it up to date.
     pub upkeep: Upkeep,
 }
+
+/// How much of a new declaration a dataset takes. All of it is checked in either case.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// Its row filter and its masks, which must be there before the rows that they hide.
+    Policy,
+    /// Also its comment, its keys and its upkeep.
+    Whole,
+}

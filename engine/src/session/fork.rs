@@ -28,7 +28,8 @@ impl Session {
         datasets.ok_or_else(|| Error::unsupported("this session has no pipelines; use tailrace::Session"))
     }
 
-    pub(crate) fn fork(&self, user: &str) -> Self {
+    /// With a `reader`, it resolves a view for that session, and so notes time zones there.
+    pub(crate) fn fork(&self, user: &str, reader: Option<&Self>) -> Self {
         let own = &*self.shared;
         let shared = Shared {
             environment: own.environment.clone().with_user(user),
@@ -39,10 +40,21 @@ impl Session {
             temporary: Mutex::new(own.temporary.lock().clone()),
             catalog: RwLock::new(own.catalog.read().clone()),
             datasets: RwLock::new(own.datasets.read().clone()),
-            overlay: RwLock::new(own.overlay.read().clone()),
+            overlay: RwLock::new(reader.unwrap_or(self).shared.overlay.read().clone()),
+            other_zones: reader.map(|it| Arc::clone(&it.shared.other_zones)).unwrap_or_default(),
             queries: Registry::default(),
         };
         Self { shared: Arc::new(shared), scope: None }
+    }
+
+    pub(crate) fn note_zone(&self, title: &str, zone: &str) {
+        if self.setting().time_zone != zone {
+            self.shared.other_zones.lock().insert((title.to_owned(), zone.to_owned()));
+        }
+    }
+
+    pub(crate) fn zones(&self) -> String {
+        format!("{} {:?}", self.setting().time_zone, self.shared.other_zones.lock())
     }
 
     pub(crate) fn set_overlay(&self, overlay: Weak<dyn Overlay>) {

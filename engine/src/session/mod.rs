@@ -12,7 +12,7 @@ mod settings;
 mod statements;
 mod temporary;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Weak};
@@ -58,6 +58,8 @@ struct Shared {
     datasets: RwLock<Option<Arc<dyn Datasets>>>,
     /// Weak, since it holds DataFrames of this session.
     overlay: RwLock<Option<Weak<dyn Overlay>>>,
+    /// The views and functions that were resolved under a time zone of their own, each with that.
+    other_zones: Arc<Mutex<BTreeSet<(String, String)>>>,
     queries: Registry,
 }
 
@@ -74,6 +76,7 @@ impl Session {
             catalog: RwLock::default(),
             datasets: RwLock::default(),
             overlay: RwLock::default(),
+            other_zones: Arc::default(),
             queries: Registry::default(),
         });
         Ok(Self { shared, scope: None })

@@ -102,6 +102,7 @@ impl Session {
         origin: &Origin,
         resolve: impl FnOnce(&Self) -> Result<T> + Send,
     ) -> Result<T> {
+        self.note_zone(&origin.title(), &origin.setting.time_zone);
         self.inside(
             &origin.title(),
             Some((origin.clone(), TimeZone::parse(&origin.setting.time_zone)?)),

@@ -113,6 +113,7 @@ fn definition_of(call: &TableCall) -> Result<Definition> {
     let name = &call.name;
     let (format, has_path) = match name.as_str() {
         "read_files" => ("read_files", true),
+        "cloud_files" => ("cloudfiles", true),
         "read_kafka" => ("kafka", false),
         "read_statestore" => (STATE_STORE, true),
         _ => {

@@ -185,7 +185,7 @@ impl AutoCdc {
         Self(Changes { delete_when: Some(condition.to_owned()), ..self.0 })
     }
 
-    /// Such an event deletes every row that is sequenced before it.
+    /// Such an event deletes every row that is sequenced before it, or with it.
     pub fn truncate_when(self, condition: &str) -> Self {
         Self(Changes { truncate_when: Some(condition.to_owned()), ..self.0 })
     }
@@ -201,7 +201,7 @@ impl AutoCdc {
     }
 
     /// SCD type 2: a row for each version. A change to the `untracked` columns alone starts none.
-    pub fn track_history<'a>(self, untracked: impl IntoIterator<Item = &'a str>) -> Self {
+    pub fn track_history_except<'a>(self, untracked: impl IntoIterator<Item = &'a str>) -> Self {
         Self(Changes { history: Some(Selection::AllBut(texts(untracked))), ..self.0 })
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use tailrace_engine::{IntoPath, Result, Session};
+use tailrace_engine::{Error, IntoPath, Result, Session};
 
 pub(crate) use dataset::Source;
 pub use dataset::{AutoCdc, Dataset, Flow};
@@ -91,7 +91,15 @@ impl Pipeline {
     /// Drops whatever tables it has made, and sends its rejects to `rejects`. For a catalog that is a test's own copy.
     #[doc(hidden)]
     pub fn redirect(self, session: &Session, is_first_start: bool, rejects: &Path) -> Result<Self> {
-        let Declarations { keeper, session, .. } = self.declarations(session)?;
+        let Declarations { keeper, session, datasets, .. } = self.declarations(session)?;
+        if let Some(table) =
+            datasets.iter().map(|(it, _)| &it.declared.table).find(|it| !it.options.is_empty())
+        {
+            let name = &table.object.name;
+            return Err(Error::unsupported(format!(
+                "a trial would write {name} at its real LOCATION; remove that for now"
+            )));
+        }
         for kept in
             session.caller().datasets()?.into_iter().filter(|it| is_first_start && it.upkeep.keeper == keeper)
         {

@@ -55,7 +55,8 @@ impl Overlay for Names {
     fn table(&self, caller: Caller<'_>, name: &Name, _: Reading) -> Result<Overlaid> {
         match find(&self.0, caller, name).map(|found| &self.0[found]) {
             Some(view) if view.is_temporary_view() => {
-                view_rows(view, &view.scope.session.caller().fork_within(caller)).map(Overlaid::Rows)
+                view_rows(view, &view.scope.session.caller().fork_within(caller, &view.title))
+                    .map(Overlaid::Rows)
             }
             Some(node) => Ok(Overlaid::Name(node.table.object.name.clone())),
             None => Ok(Overlaid::Name(name.clone())),

@@ -10,6 +10,7 @@ use tailrace_sql::pipeline::{Changes, DatasetKind, Expectation, Keeper, Purpose,
 
 use crate::cdc;
 use crate::definition::{Dataset, Flow, Scope, Source, TRIGGER_INTERVAL, interval};
+use crate::folders::GENERATION;
 
 const RESET_ALLOWED: &str = "pipelines.reset.allowed";
 
@@ -55,7 +56,7 @@ impl Node {
         table.object.on_existing = OnExisting::Fail;
         table.object.name = match keeper {
             Keeper::Pipeline(pipeline) if is_private => {
-                beside(&name, &format!("__{}_{}", pipeline.last(), name.last()))
+                beside(&name, &format!("__{}__{}", pipeline.last(), name.last()))
             }
             _ => name.clone(),
         };
@@ -133,6 +134,9 @@ impl Node {
             return Err(Error::unsupported(
                 "a dataset is a Delta table, and takes no OPTIONS; remove USING and those",
             ));
+        }
+        if let Some(own) = structure.properties.keys().find(|key| key.eq_ignore_ascii_case(GENERATION)) {
+            return Err(Error::invalid(format!("the property '{own}' is set by its updates; remove it")));
         }
         let is_bare = Structure { columns: Vec::new(), ..structure.clone() } == Structure::default();
         let has_rules =

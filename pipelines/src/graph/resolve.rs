@@ -1,6 +1,7 @@
 //! Resolving every query against stand-ins for the datasets that it reads, which gives their order.
 
 use std::collections::BTreeSet;
+use std::mem::take;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -13,7 +14,7 @@ use tailrace_engine::{DataFrame, Error, ErrorKind, Result};
 use tailrace_sql::catalog::{Name, Structure};
 use tailrace_sql::pipeline::{DatasetKind, Keeper, Purpose};
 
-use super::names::{find, session_for, view_rows};
+use super::names::{find, session_for, view_rows, without_live};
 use super::{Graph, Node, NodeFlow, Outline, columns};
 use crate::folders::{FlowFolders, Folders};
 use crate::{cdc, expectations};
@@ -53,6 +54,7 @@ struct Progress {
     /// What the query in hand has asked for.
     reads: BTreeSet<usize>,
     sources: BTreeSet<Name>,
+    says_live: bool,
 }
 
 impl Graph {
@@ -71,8 +73,8 @@ impl Graph {
         while let Some(index) = next(&waiting) {
             let node = &self.nodes[index];
             let outcome = Caller::with_deep_stack(|| resolver.resolve(node, is_reset(index)));
-            let Progress { resolved, reads, sources } = &mut *resolver.progress.lock();
-            let (reads, sources) = (std::mem::take(reads), std::mem::take(sources));
+            let Progress { resolved, reads, sources, says_live } = &mut *resolver.progress.lock();
+            let (reads, sources, says_live) = (take(reads), take(sources), take(says_live));
             waiting.pop();
             if let Some(&needed) = reads.iter().find(|read| resolved[**read].is_none()) {
                 waiting.push(index);
@@ -82,12 +84,12 @@ impl Graph {
                 waiting.push(needed);
                 continue;
             }
-            self.check_reads(node, &reads).map_err(|error| node.locate(error))?;
+            self.check_reads(node, &reads, says_live).map_err(|error| node.locate(error))?;
             resolved[index] =
                 Some(Resolved { reads, sources, ..outcome.map_err(|error| node.locate(error))? });
             order.push(index);
         }
-        let resolved = std::mem::take(&mut resolver.progress.lock().resolved).into_iter().flatten().collect();
+        let resolved = take(&mut resolver.progress.lock().resolved).into_iter().flatten().collect();
         Ok(Plan { graph: self, order, resolved })
     }
 
@@ -100,18 +102,17 @@ impl Graph {
         ))
     }
 
-    fn check_reads(&self, node: &Node, reads: &BTreeSet<usize>) -> Result<()> {
-        match reads
-            .iter()
-            .map(|read| &self.nodes[*read])
-            .find(|read| read.is_private && node.published.is_some())
-        {
-            Some(private) => Err(Error::invalid(format!(
-                "the catalog would store it, and cannot see `{}`; make this view temporary, or that dataset public",
-                private.title
-            ))),
-            None => Ok(()),
-        }
+    /// A view that the catalog stores must mean the same there.
+    fn check_reads(&self, node: &Node, reads: &BTreeSet<usize>, says_live: bool) -> Result<()> {
+        let problem = match reads.iter().map(|read| &self.nodes[*read]).find(|read| read.is_private) {
+            _ if node.published.is_none() => return Ok(()),
+            Some(private) => {
+                format!("cannot see `{}`; make this view temporary, or that dataset public", private.title)
+            }
+            None if says_live => "has no schema LIVE; remove `LIVE.`, or make this view temporary".to_owned(),
+            None => return Ok(()),
+        };
+        Err(Error::invalid(format!("the catalog would store it, and {problem}")))
     }
 }
 
@@ -181,9 +182,7 @@ impl Resolver {
                 "its query reads no stream; write FROM STREAM, or use a materialized view, or a ONCE flow for a backfill",
             )),
             _ => match &flow.changes {
-                Some(changes) => {
-                    cdc::events(changes, &rows, &node.expectations)?.without_verdicts().map(Some)
-                }
+                Some(changes) => cdc::events(node, changes, &rows)?.without_verdicts().map(Some),
                 None => Ok(Some(rows)),
             },
         }
@@ -197,6 +196,9 @@ fn existing(node: &Node, is_reset: bool) -> Result<Option<Kept>> {
     else {
         return Ok(None);
     };
+    let places =
+        node.table.options.first().map(|(_, path)| path.as_str()).into_iter().chain(kept.definition.path());
+    let places = places.map(|path| node.scope.session.locate(path)).collect::<Result<Vec<_>>>()?;
     let is_streaming = |purpose| matches!(purpose, Purpose::Appends | Purpose::Changes);
     let problem = match (&kept.upkeep.keeper, &own.keeper) {
         (Keeper::Pipeline(other), _) if kept.upkeep.keeper != own.keeper => {
@@ -206,6 +208,9 @@ fn existing(node: &Node, is_reset: bool) -> Result<Option<Kept>> {
         }
         (Keeper::Statement { .. }, Keeper::Pipeline(_)) => {
             "its table stands alone; drop that, or choose another name".into()
+        }
+        _ if !places.iter().all_equal() => {
+            format!("its table is at {}; give that LOCATION, or drop the table first", places[1])
         }
         _ if kept.upkeep.purpose == own.purpose => return Ok(Some(kept)),
         _ if !(is_streaming(kept.upkeep.purpose) && is_streaming(own.purpose)) => {
@@ -239,6 +244,7 @@ impl Overlay for Resolver {
             return Ok(Overlaid::Name(name.clone()));
         };
         progress.reads.insert(index);
+        progress.says_live |= without_live(name) != *name;
         let (node, session) = (&self.nodes[index], caller.session());
         let resolved =
             progress.resolved[index].as_ref().ok_or_else(|| Error::invalid("it is not resolved yet"))?;

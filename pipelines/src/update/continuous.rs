@@ -3,11 +3,13 @@
 use std::thread;
 use std::time::Duration;
 
-use tailrace_engine::Result;
+use itertools::Itertools;
+use tailrace_engine::{ErrorKind, Result};
 use tailrace_sql::pipeline::Purpose;
 
+use super::retries::{may_mend, pause_after};
 use super::{Run, setback};
-use crate::events::EventKind;
+use crate::events::{EventKind, State};
 
 /// Databricks' intervals.
 const STREAM_INTERVAL: Duration = Duration::from_secs(5);
@@ -21,31 +23,53 @@ impl Run<'_> {
     /// Returns when it is stopped, or when nothing is left to run.
     pub(super) fn go_on(&self) {
         self.caught_up.get_or_init(|| ());
-        let (at_once, behind) = (self.stream_count(), self.setbacks.lock().clone());
         thread::scope(|scope| {
-            for index in self.chosen().filter(|index| !behind.contains_key(index)) {
-                let node = self.node(index);
-                let interval = move |flow: usize, default| {
-                    node.interval.or(node.flows[flow].scope.interval).unwrap_or(default)
+            let mut behind = self.chosen().collect_vec();
+            for retries in 0.. {
+                let setbacks = self.setbacks.lock().clone();
+                behind
+                    .extract_if(.., |index| !setbacks.contains_key(index))
+                    .for_each(|index| self.follow(scope, index));
+                // What has not caught up keeps trying, while the other branches run.
+                let is_hopeful = |index: &usize| {
+                    matches!(&setbacks[index], State::Failed(error) if may_mend(error))
+                        && self.node(*index).scope.retries.is_none()
                 };
-                if node.purpose() == Some(Purpose::View) {
-                    let refresh = move || self.refresh_view(index, false);
-                    scope.spawn(move || self.repeat(index, interval(0, VIEW_INTERVAL), refresh));
-                    continue;
+                if !behind.iter().any(is_hopeful) || self.stopper.sleep(pause_after(retries)).is_err() {
+                    break;
                 }
-                for flow in (0..node.flows.len())
-                    .filter(|flow| node.purpose().is_some() && !node.flows[*flow].is_once)
-                {
+                behind.retain(|index| is_hopeful(index) || matches!(setbacks[index], State::Skipped(_)));
+                self.setbacks.lock().retain(|index, _| !behind.contains(index));
+                self.catch_up(&behind);
+                // It is recorded again at the end.
+                let _ = self.record();
+            }
+        });
+    }
+
+    /// Starts what keeps a dataset up to date.
+    fn follow<'scope>(&'scope self, scope: &'scope thread::Scope<'scope, '_>, index: usize) {
+        let (node, at_once) = (self.node(index), self.stream_count());
+        let interval =
+            move |flow: usize, default| node.interval.or(node.flows[flow].scope.interval).unwrap_or(default);
+        match node.purpose() {
+            None => {}
+            Some(Purpose::View) => {
+                let refresh = move || self.refresh_view(index, false);
+                scope.spawn(move || self.repeat(index, interval(0, VIEW_INTERVAL), refresh));
+            }
+            Some(purpose) => {
+                for flow in node.flows.iter().positions(|flow| !flow.is_once) {
                     let interval = Some(interval(flow, STREAM_INTERVAL));
                     scope.spawn(move || self.ended(index, self.run_flow(index, flow, at_once, interval)));
                 }
-                if node.changes().is_some() {
+                if purpose == Purpose::Changes {
                     scope.spawn(move || {
                         self.repeat(index, interval(0, STREAM_INTERVAL), || self.finish(index))
                     });
                 }
             }
-        });
+        }
     }
 
     fn repeat(&self, index: usize, interval: Duration, work: impl Fn() -> Result<()> + Sync) {
@@ -53,7 +77,7 @@ impl Run<'_> {
         let once = || {
             self.stopper
                 .sleep(interval.max(Duration::from_millis(50)))
-                .and_then(|()| self.with_retries(index, None, &work))
+                .and_then(|()| self.with_retries(index, None, true, &work))
         };
         self.ended(index, std::iter::repeat_with(once).collect());
     }
@@ -63,7 +87,10 @@ impl Run<'_> {
         if let Err(error) = &outcome {
             self.announce(index, None, EventKind::State(setback(error.clone())));
         }
-        self.note(index, outcome);
+        // A stop is how it is meant to end.
+        if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::Stopped) {
+            self.note(index, outcome);
+        }
         if !self.update.is_production {
             self.stopper.stop();
         }

@@ -1,17 +1,18 @@
 //! The steps of an update for one dataset: its table before its flows, and its rows if they are a view's.
 
-use tailrace_engine::catalog::{Caller, Definition};
+use tailrace_engine::catalog::{Caller, DEFAULT_FORMAT, Definition};
+use tailrace_engine::datasets::Extent;
 use tailrace_engine::{DataFrame, Error, Result};
 use tailrace_sql::Statement;
 use tailrace_sql::catalog::{Command, NewObject, NewTable, OnExisting, Structure};
 use tailrace_sql::edit::Edit;
-use tailrace_sql::pipeline::{Expectation, Purpose};
+use tailrace_sql::pipeline::{Expectation, Keeper, Purpose};
 
 use super::Run;
 use crate::cdc;
 use crate::events::{EventKind, Technique};
 use crate::expectations::Judged;
-use crate::folders::{FlowFolders, Folders, GENERATION};
+use crate::folders::{FlowFolders, Folders, GENERATION, new_generation};
 use crate::graph::{Node, columns, session_for};
 use crate::view::View;
 
@@ -46,24 +47,26 @@ impl Run<'_> {
         let (caller, Some(purpose)) = (node.scope.session.caller(), node.purpose()) else {
             return publish(node);
         };
-        let generation = self.generations.get(&index).filter(|_| purpose != Purpose::View);
+        let is_reset = self.choice.resets.contains(&index) && purpose != Purpose::View;
+        let generation = self.journal.lock().generation(node).filter(|_| is_reset);
         let mut fresh = resolved.structure.clone();
         let is_new = caller.dataset(&node.table.object.name)?.is_none();
         if is_new {
             if purpose != Purpose::View {
-                let generation = generation.cloned().unwrap_or_else(|| caller.new_id().to_string());
+                let generation = generation.clone().unwrap_or_else(|| new_generation(caller));
                 fresh.properties.insert(GENERATION.to_owned(), generation);
             }
             create(caller, NewTable { structure: fresh.clone(), ..node.table.clone() })?;
         }
         if purpose == Purpose::View {
-            return if is_new { Ok(()) } else { self.redeclare(node, fresh) };
+            // The rest waits for its rows, so that a definition which fails leaves the old one.
+            return if is_new { Ok(()) } else { self.redeclare(index, fresh, Extent::Policy) };
         }
         let mut table = Opened::of(node)?;
         if let Some(generation) =
             generation.filter(|it| table.structure.properties.get(GENERATION) != Some(it))
         {
-            fresh.properties.insert(GENERATION.to_owned(), generation.clone());
+            fresh.properties.insert(GENERATION.to_owned(), generation);
             caller.edit(&table.definition, &Edit::Create(fresh.clone(), OnExisting::Replace), None)?;
             table.structure = fresh.clone();
             self.announce(index, None, EventKind::Reset);
@@ -75,7 +78,7 @@ impl Run<'_> {
         let whole =
             if purpose == Purpose::Appends { columns::evolved(&table.structure, &fresh)?.0 } else { fresh };
         if !is_new {
-            self.redeclare(node, whole)?;
+            self.redeclare(index, whole, Extent::Whole)?;
         }
         if purpose == Purpose::Appends {
             return evolve(caller, &table.definition, &table.structure, &resolved.structure);
@@ -89,23 +92,26 @@ impl Run<'_> {
         )
     }
 
-    fn redeclare(&self, node: &Node, structure: Structure) -> Result<()> {
-        if self.plan.graph.is_stored {
+    fn redeclare(&self, index: usize, structure: Structure, extent: Extent) -> Result<()> {
+        let (node, graph) = (self.node(index), &self.plan.graph);
+        if graph.is_stored {
             return Ok(());
         }
-        node.scope.session.caller().redeclare(&NewTable { structure, ..node.table.clone() })
+        let keeps_more =
+            node.scope.session.caller().redeclare(&NewTable { structure, ..node.table.clone() }, extent)?;
+        if keeps_more && extent == Extent::Whole && matches!(graph.keeper, Keeper::Pipeline(_)) {
+            let text = "it keeps a row filter or a mask that its definition lacks; declare that, or drop it with ALTER TABLE";
+            self.announce(index, None, EventKind::Warning(text.to_owned()));
+        }
+        Ok(())
     }
 
     fn warn_of_renamed_flows(&self, index: usize, folders: &FlowFolders) -> Result<()> {
-        let (flows, found) = (&self.node(index).flows, folders.checkpoints()?);
-        let own = flows.iter().map(|flow| folders.checkpoint(&flow.name)).collect::<Result<Vec<_>>>()?;
-        if found.iter().all(|checkpoint| own.contains(checkpoint)) {
-            return Ok(());
-        }
-        for (flow, _) in flows.iter().zip(&own).filter(|(flow, own)| !flow.is_once && !found.contains(own)) {
+        let names = Vec::from_iter(self.node(index).flows.iter().map(|flow| flow.name.as_str()));
+        for flow in folders.successors(&names)?.unwrap_or_default() {
             let text = "it is new, and another flow has gone. If that was its old name, it reads its source again and \
                         repeats those rows; a full refresh mends that";
-            self.announce(index, Some(&flow.name), EventKind::Warning(text.to_owned()));
+            self.announce(index, Some(flow), EventKind::Warning(text.to_owned()));
         }
         Ok(())
     }
@@ -113,6 +119,9 @@ impl Run<'_> {
     /// After its flows.
     pub(super) fn finish(&self, index: usize) -> Result<()> {
         let node = self.node(index);
+        if node.purpose() == Some(Purpose::View) {
+            return self.redeclare(index, self.plan.resolved[index].structure.clone(), Extent::Whole);
+        }
         let Some(changes) = node.changes() else { return Ok(()) };
         let table = Opened::of(node)?;
         let events = node.scope.session.caller().read(&table.flows()?.changes()?)?;
@@ -160,8 +169,7 @@ impl Run<'_> {
 
 /// `CREATE TABLE` would give a name to a table that is at its `LOCATION`, with rows that no flow wrote.
 fn create(caller: Caller<'_>, table: NewTable) -> Result<()> {
-    let place =
-        table.options.first().map(|(_, path)| Definition::at(tailrace_engine::catalog::DEFAULT_FORMAT, path));
+    let place = table.options.first().map(|(_, path)| Definition::at(DEFAULT_FORMAT, path));
     if let Some(place) =
         place.filter(|place| caller.require_any_file().is_ok() && caller.structure(place).is_ok())
     {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tailrace_engine::catalog::Definition;
 use tailrace_engine::connector::{Options, WriteMode};
-use tailrace_engine::{Error, ErrorKind, QueryEvent, Result, SaveMode, StreamingQuery, Trigger};
+use tailrace_engine::{Error, ErrorKind, OutputMode, QueryEvent, Result, SaveMode, StreamingQuery, Trigger};
 use tailrace_sql::pipeline::Purpose;
 
 use super::dataset::Opened;
@@ -28,7 +28,7 @@ impl Run<'_> {
         let Some(purpose) = node.purpose() else { return Ok(()) };
         let announce = |state| self.announce(index, Some(&flow.name), EventKind::State(state));
         announce(State::Running);
-        let outcome = self.with_retries(index, Some(&flow.name), || match purpose {
+        let outcome = self.with_retries(index, Some(&flow.name), interval.is_some(), || match purpose {
             Purpose::View => self.refresh_view(index, self.choice.resets.contains(&index)),
             _ => self.load(index, flow, at_once, interval).map_err(|error| self.explained(index, error)),
         });
@@ -68,7 +68,7 @@ impl Run<'_> {
         let session = session_for(&flow.scope, &self.names, Some(&folders.checkpoint(&flow.name)?));
         let rows = columns::named(node, flow, flow.source.rows(&session)?)?;
         Ok(match &flow.changes {
-            Some(changes) => (cdc::events(changes, &rows, &node.expectations)?, folders.changes()?),
+            Some(changes) => (cdc::events(node, changes, &rows)?, folders.changes()?),
             None => {
                 let rows = columns::fitted(node, &rows, &table.structure)?;
                 (Judged::of(&rows, &node.expectations)?, table.definition.clone())
@@ -88,6 +88,12 @@ impl Run<'_> {
         let (node, session) = (self.node(index), rows.rows.session());
         let (gate, mode) =
             (rows.gate(&node.title, &self.stopper)?, columns::output_mode(node, flow, &rows.rows)?);
+        if mode == OutputMode::Complete && table.flows()?.successors(&[&flow.name])?.is_some() {
+            return Err(Error::invalid(
+                "its query gives its whole result, which would replace the rows of its earlier flows; \
+                 add a watermark, or run a full refresh of it",
+            ));
+        }
         let options =
             Options::from_iter([("mergeSchema", flow.changes.is_some() || !columns::is_fixed(node))]);
         let sink = session.caller().sink(target, gate.schema(), WriteMode::Stream(mode), &options)?;
@@ -122,7 +128,13 @@ impl Run<'_> {
         let options = Options::from_iter([("txnAppId", writer.as_str()), ("txnVersion", "0")]);
         let sink = caller.sink(target, gate.schema(), WriteMode::Batch(SaveMode::Append), &options)?;
         caller.write_to(&mut gate.before(sink), &rows.rows)?;
-        self.announce(index, Some(&flow.name), EventKind::Rows(gate.take_quality()));
+        let quality = gate.take_quality();
+        if quality.rows_dropped > 0 && self.plan.graph.rejects_table.is_some() {
+            let text =
+                "the rows that it dropped are not in the rejects table, which takes only those of streams";
+            self.announce(index, Some(&flow.name), EventKind::Warning(text.to_owned()));
+        }
+        self.announce(index, Some(&flow.name), EventKind::Rows(quality));
         Ok(())
     }
 

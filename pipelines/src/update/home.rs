@@ -7,7 +7,7 @@ use tailrace_engine::{Error, ErrorKind, Result, Session};
 use tailrace_sql::catalog::Name;
 use tailrace_sql::pipeline::Keeper;
 
-use super::Journal;
+use super::journal::Journal;
 use crate::events::{EventLog, log_table};
 use crate::folders::Folders;
 use crate::graph::Graph;

@@ -2,27 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tailrace_engine::{Error, ErrorKind, Result};
+use tailrace_engine::{ErrorKind, Result};
 
 use super::home::Home;
 use super::options::Choice;
 use crate::events::State;
-use crate::folders::Folders;
+use crate::folders::{Folders, new_generation, read_json};
 use crate::graph::{Node, Plan};
 
 /// Datasets are known by their full names.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Journal {
+pub(super) struct Journal {
     /// The generation that each of these is to have. One that has it already is not emptied again.
     resets: BTreeMap<String, String>,
     /// A hash of the full refresh that was asked for, while a repeat of it would only be an attempt to resume it.
     request: Option<String>,
     unfinished: BTreeSet<String>,
-    /// When the last scheduled refresh began, and the versions of its sources.
-    pub(crate) scheduled: Option<(i64, Vec<String>)>,
 }
 
 /// The variant's name is its format version.
@@ -33,19 +30,11 @@ enum Stored {
 }
 
 impl Journal {
-    pub(crate) fn read(folders: &Folders) -> Result<Self> {
-        let file = folders.journal()?;
-        if file.info()?.is_none() {
-            return Ok(Self::default());
-        }
-        serde_json::from_slice(&file.read()?).map(|Stored::V1(journal)| journal).map_err(|error| {
-            let message =
-                format!("{file} is damaged, or from a newer Tailrace ({error}); upgrade, or delete it");
-            Error::new(ErrorKind::Checkpoint, message)
-        })
+    pub(super) fn read(folders: &Folders) -> Result<Self> {
+        Ok(read_json(&folders.journal()?)?.map(|Stored::V1(journal)| journal).unwrap_or_default())
     }
 
-    pub(crate) fn write(&self, folders: &Folders) -> Result<()> {
+    fn write(&self, folders: &Folders) -> Result<()> {
         Ok(folders.journal()?.write(json!(Stored::V1(self.clone())).to_string())?)
     }
 
@@ -57,35 +46,37 @@ impl Journal {
         self.resets.contains_key(&node.name.to_string())
     }
 
-    /// Records the full refresh before any table is emptied, and gives the generation of each table that it is for.
-    pub(super) fn begin(
-        &mut self,
-        plan: &Plan,
-        choice: &Choice,
-        home: &Home,
-    ) -> Result<BTreeMap<usize, String>> {
-        let name = |index: &usize| plan.graph.nodes[*index].name.to_string();
-        if !choice.asked_resets.is_empty() {
-            let queries = choice.asked_resets.iter().flat_map(|index| &plan.resolved[*index].rows);
-            let queries = queries.map(|rows| rows.explain()).collect::<Result<Vec<_>>>()?;
-            let text = choice.asked_resets.iter().map(name).chain(queries).join("\n");
-            let request = Some(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes())));
-            if self.request != request {
-                let generation = plan.graph.session.caller().new_id().to_string();
-                self.resets.extend(choice.asked_resets.iter().map(|index| (name(index), generation.clone())));
-                self.request = request;
-                home.folders.iter().try_for_each(|folders| self.write(folders))?;
-            }
-        }
-        Ok(choice
-            .resets
-            .iter()
-            .filter_map(|index| Some((*index, self.resets.get(&name(index))?.clone())))
-            .collect())
+    /// What the table gets in its full refresh.
+    pub(super) fn generation(&self, node: &Node) -> Option<String> {
+        self.resets.get(&node.name.to_string()).cloned()
     }
 
+    /// Records the full refresh before any table is emptied. True if that was begun before, and is only resumed.
+    pub(super) fn begin(&mut self, plan: &Plan, choice: &Choice, home: &Home) -> Result<bool> {
+        let mut parts = Vec::new();
+        for &index in &choice.asked_resets {
+            let (node, resolved) = (&plan.graph.nodes[index], &plan.resolved[index]);
+            parts.push(format!(
+                "{} {:?}",
+                node.name,
+                (&resolved.structure, &node.expectations, node.changes())
+            ));
+            parts.extend(resolved.rows.iter().map(|rows| rows.explain()).collect::<Result<Vec<_>>>()?);
+        }
+        let request = Some(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(parts.join("\n").as_bytes())));
+        if parts.is_empty() || self.request == request {
+            return Ok(!parts.is_empty());
+        }
+        let generation = new_generation(plan.graph.session.caller());
+        let names = choice.asked_resets.iter().map(|index| plan.graph.nodes[*index].name.to_string());
+        self.resets.extend(names.map(|name| (name, generation.clone())));
+        self.request = request;
+        home.folders.iter().try_for_each(|folders| self.write(folders)).map(|()| false)
+    }
+
+    /// Records how the datasets stand.
     pub(super) fn end(
-        &self,
+        &mut self,
         plan: &Plan,
         choice: &Choice,
         setbacks: &BTreeMap<usize, State>,
@@ -109,6 +100,8 @@ impl Journal {
         }
         // After any other end the user may mend the input, and a full refresh must then read it all again.
         next.request = next.request.filter(|_| is_interrupted);
-        home.folders.iter().filter(|_| next != *self).try_for_each(|folders| next.write(folders))
+        home.folders.iter().filter(|_| next != *self).try_for_each(|folders| next.write(folders))?;
+        *self = next;
+        Ok(())
     }
 }

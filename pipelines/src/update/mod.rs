@@ -6,6 +6,7 @@ mod flow;
 mod home;
 mod journal;
 mod options;
+mod retries;
 mod stopper;
 mod tasks;
 
@@ -20,7 +21,7 @@ use tailrace_engine::catalog::Caller;
 use tailrace_engine::{Error, ErrorKind, Result};
 
 use home::Home;
-pub(crate) use journal::Journal;
+use journal::Journal;
 use options::Choice;
 pub use options::Update;
 pub use stopper::Stopper;
@@ -32,17 +33,14 @@ use crate::graph::{Graph, Names, Node, Plan};
 const LOG_DELAY: Duration = Duration::from_secs(5);
 /// Each flow spreads its own work over the threads too, so more at once would only share them.
 const MAX_WORKERS: usize = 4;
-const DEFAULT_RETRIES: u32 = 2;
-const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
 
 /// An update that is under way.
 struct Run<'a> {
     plan: &'a Plan,
     update: &'a Update,
     choice: Choice,
-    /// What the tables that are reset get.
-    generations: BTreeMap<usize, String>,
+    home: &'a Home,
+    journal: Mutex<Journal>,
     names: Arc<Names>,
     events: Arc<EventLog>,
     /// Stops this run alone.
@@ -66,18 +64,24 @@ pub(crate) fn run(graph: Graph, update: &Update) -> Result<()> {
     let choice = Choice::of(update, &graph, &journal)?;
     let plan = &graph.resolve(&|index| choice.resets.contains(&index))?;
     home.make(&plan.graph)?;
-    let generations = journal.begin(plan, &choice, &home)?;
+    let is_resumed = journal.begin(plan, &choice, &home)?;
 
     let events = Arc::new(EventLog::new(&plan.graph.session, &home.name, update.listener.clone()));
     let (names, stopper) = (Arc::new(Names(Arc::clone(&plan.graph.nodes))), update.stopper().child());
     let (setbacks, caught_up) = Default::default();
-    let run = Run { plan, update, choice, generations, names, events, stopper, setbacks, caught_up };
+    let (home, journal) = (&home, Mutex::new(journal));
+    let run = Run { plan, update, choice, home, journal, names, events, stopper, setbacks, caught_up };
     run.events.add(
         None,
         None,
         EventKind::Datasets(run.chosen().map(|index| plan.outline_of(index)).collect()),
     );
     run.events.add(None, None, EventKind::State(State::Running));
+    if is_resumed {
+        let text = "this finishes a full refresh that was cut short, and empties no table a second time. \
+                    If a source has changed since, ask for another afterwards";
+        run.events.add(None, None, EventKind::Warning(text.to_owned()));
+    }
     let (has_ended, began) = (Stopper::default(), plan.graph.session.caller().now_micros());
     let outcome = thread::scope(|scope| {
         scope.spawn(|| {
@@ -89,11 +93,11 @@ pub(crate) fn run(graph: Graph, update: &Update) -> Result<()> {
             }
         });
         let outcome = Caller::with_deep_stack(|| {
-            run.catch_up();
-            let recorded = journal.end(plan, &run.choice, &run.setbacks.lock(), &home);
-            recorded.or_else(|error| run.outcome().and(Err(error)))?;
+            run.catch_up(&run.chosen().collect_vec());
+            run.record()?;
             if update.is_continuous && (update.is_production || run.outcome().is_ok()) {
                 run.go_on();
+                run.record()?;
             }
             run.outcome()
         });
@@ -101,7 +105,7 @@ pub(crate) fn run(graph: Graph, update: &Update) -> Result<()> {
         outcome
     });
     let end = match &outcome {
-        Err(error) => State::Failed(error.clone()),
+        Err(error) => setback(error.clone()),
         Ok(()) if run.stopper.check().is_err() => State::Stopped,
         Ok(()) => State::Completed,
     };
@@ -120,13 +124,15 @@ impl Run<'_> {
     }
 
     /// Processes the data that is there now, each dataset after those that it reads.
-    fn catch_up(&self) {
+    fn catch_up(&self, datasets: &[usize]) {
         let (mut tasks, mut needs, mut finish_of) = (Vec::new(), Vec::new(), BTreeMap::new());
-        for index in self.chosen() {
+        for &index in datasets {
             let (first, flows) = (tasks.len(), self.node(index).flows.len());
             let own = [Task::Prepare].into_iter().chain((0..flows).map(Task::Flow)).chain([Task::Finish]);
             tasks.extend(own.map(|task| (index, task)));
-            needs.push(self.upstream(index).iter().map(|read| finish_of[read]).collect_vec());
+            needs.push(
+                self.upstream(index).iter().filter_map(|read| finish_of.get(read).copied()).collect_vec(),
+            );
             needs.extend((0..flows).map(|_| vec![first]));
             needs.push((first + 1..=first + flows).collect());
             finish_of.insert(index, tasks.len() - 1);
@@ -143,6 +149,12 @@ impl Run<'_> {
         });
     }
 
+    /// A dataset's own failure says more than one to record it.
+    fn record(&self) -> Result<()> {
+        let recorded = self.journal.lock().end(self.plan, &self.choice, &self.setbacks.lock(), self.home);
+        recorded.or_else(|error| self.outcome().and(Err(error)))
+    }
+
     /// False if its flows are not to run.
     fn begin(&self, index: usize) -> bool {
         let setbacks = self.setbacks.lock().keys().copied().collect_vec();
@@ -152,7 +164,7 @@ impl Run<'_> {
             (_, Some(cause)) => State::Skipped(self.node(cause).title.clone()),
             _ => {
                 self.announce(index, None, EventKind::State(State::Running));
-                match self.with_retries(index, None, || self.prepare(index)) {
+                match self.with_retries(index, None, false, || self.prepare(index)) {
                     Ok(()) => return true,
                     Err(error) => setback(error),
                 }
@@ -165,7 +177,7 @@ impl Run<'_> {
 
     fn end(&self, index: usize) {
         if !self.setbacks.lock().contains_key(&index) {
-            self.note(index, self.with_retries(index, None, || self.finish(index)));
+            self.note(index, self.with_retries(index, None, false, || self.finish(index)));
         }
         let state = self.setbacks.lock().get(&index).cloned().unwrap_or(State::Completed);
         self.announce(index, None, EventKind::State(state));
@@ -208,33 +220,6 @@ impl Run<'_> {
         self.events.add(Some(&self.node(index).title), flow, kind);
     }
 
-    /// In production mode, what may mend by itself is tried again, after a pause that doubles.
-    fn with_retries(
-        &self,
-        index: usize,
-        flow: Option<&str>,
-        work: impl Fn() -> Result<()> + Sync,
-    ) -> Result<()> {
-        let default = if self.update.is_continuous { u32::MAX } else { DEFAULT_RETRIES };
-        let retries =
-            if self.update.is_production { self.node(index).scope.retries.unwrap_or(default) } else { 0 };
-        let may_mend = |error: &Error| {
-            matches!(error.kind(), ErrorKind::Storage | ErrorKind::External | ErrorKind::ConcurrentRun)
-        };
-        let mut pause = FIRST_BACK_OFF;
-        for _ in 0..retries {
-            match Caller::with_deep_stack(&work) {
-                Err(error) if may_mend(&error) => {
-                    self.announce(index, flow, EventKind::State(State::Retrying(error)))
-                }
-                outcome => return outcome,
-            }
-            self.stopper.sleep(pause)?;
-            pause = (pause * 2).min(LONGEST_BACK_OFF);
-        }
-        Caller::with_deep_stack(&work)
-    }
-
     /// An error that names each dataset that has failed, and has the first one's kind.
     fn outcome(&self) -> Result<()> {
         let (setbacks, mut errors, mut skipped) = (self.setbacks.lock(), Vec::new(), Vec::new());
@@ -247,6 +232,7 @@ impl Run<'_> {
         }
         let skipped = (!skipped.is_empty()).then(|| format!("So these were skipped: {}", skipped.join(", ")));
         match (&errors[..], &skipped) {
+            ([], _) if !setbacks.is_empty() => self.stopper.check(),
             ([], _) => Ok(()),
             ([only], None) => Err(only.clone()),
             ([first, ..], _) => {

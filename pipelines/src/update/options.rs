@@ -7,7 +7,8 @@ use std::sync::Arc;
 use tailrace_engine::{Error, Result};
 use tailrace_sql::pipeline::DatasetKind;
 
-use super::{Journal, Stopper};
+use super::Stopper;
+use super::journal::Journal;
 use crate::events::{Event, Listener};
 use crate::graph::Graph;
 
@@ -19,6 +20,8 @@ pub struct Update {
     full_refresh: Vec<String>,
     is_all_full: bool,
     takes_failed: bool,
+    /// Whether it is only for the datasets that it names, even if those are none.
+    is_selective: bool,
     pub(super) is_continuous: bool,
     pub(super) is_production: bool,
     pub(super) listener: Option<Arc<Listener>>,
@@ -29,13 +32,13 @@ impl Update {
     /// Refreshes these datasets, and none that is not named in some way.
     pub fn refresh<'a>(mut self, datasets: impl IntoIterator<Item = &'a str>) -> Self {
         self.refresh.extend(datasets.into_iter().map(str::to_owned));
-        self
+        Self { is_selective: true, ..self }
     }
 
     /// The same, but a streaming table is emptied and reads its sources from their start, and a view is recomputed.
     pub fn full_refresh<'a>(mut self, datasets: impl IntoIterator<Item = &'a str>) -> Self {
         self.full_refresh.extend(datasets.into_iter().map(str::to_owned));
-        self
+        Self { is_selective: true, ..self }
     }
 
     /// A full refresh of every dataset. A table whose `pipelines.reset.allowed` is false gets an ordinary one.
@@ -45,7 +48,7 @@ impl Update {
 
     /// Refreshes the datasets that failed, or were skipped, when they were last to be.
     pub fn failed(self) -> Self {
-        Self { takes_failed: true, ..self }
+        Self { takes_failed: true, is_selective: true, ..self }
     }
 
     /// Goes on taking new data until it is [stopped](Self::stopper).
@@ -63,9 +66,14 @@ impl Update {
         Self { listener: Some(Arc::new(listener)), ..self }
     }
 
-    /// What stops it from another thread.
+    /// What stops it from another thread. If a dataset is not up to date by then, it ends with an error of kind `Stopped`.
     pub fn stopper(&self) -> Stopper {
         self.stopper.clone()
+    }
+
+    /// Whether it gives every dataset one ordinary refresh.
+    pub(crate) fn is_plain(&self) -> bool {
+        !(self.is_selective || self.is_all_full || self.is_continuous)
     }
 }
 
@@ -107,7 +115,7 @@ impl Choice {
         refreshes.extend(&asked_resets);
         refreshes
             .extend(all().filter(|index| update.takes_failed && journal.is_unfinished(&graph.nodes[*index])));
-        if update.is_all_full || (refreshes.is_empty() && !update.takes_failed) {
+        if update.is_all_full || !update.is_selective {
             refreshes.extend(all());
         }
         asked_resets.extend(all().filter(|index| update.is_all_full && !is_kept(index)));

@@ -49,6 +49,8 @@ impl Measure {
         let Expr::AggregateFunction(aggregate) = call.clone().unalias() else { return None };
         let (params, name) = (aggregate.params, aggregate.func.name());
         let argument = params.args.iter().all_equal_value().ok()?.clone();
+        let is_mean = matches!(name, "avg" | "mean");
+        let argument = integers_of(&argument, input).filter(|_| is_mean).unwrap_or(argument);
         let data_type = argument.get_type(input.schema()).ok()?;
         let function = match (name, &data_type) {
             _ if params.distinct || !params.order_by.is_empty() => return None,
@@ -56,9 +58,10 @@ impl Measure {
             ("min", _) => Function::Min,
             ("max", _) => Function::Max,
             ("sum", _) if data_type.is_numeric() => Function::Sum,
-            ("avg" | "mean", DataType::Float64 | DataType::Decimal128(..=MAX_MEAN_PRECISION, _)) => {
+            (_, DataType::Decimal128(..=MAX_MEAN_PRECISION, _) | DataType::Float64) if is_mean => {
                 Function::Mean
             }
+            _ if is_mean && data_type.is_integer() => Function::Mean,
             _ => return None,
         };
         let argument =
@@ -66,6 +69,13 @@ impl Measure {
         let result_type = type_ddl(&call.get_type(input.schema()).ok()?);
         Some(Self { function, argument, is_floating: data_type.is_floating(), result_type })
     }
+}
+
+/// The integers that this only casts to `DOUBLE`, as `avg` does. A sum of those themselves can be taken back.
+fn integers_of(value: &Expr, input: &LogicalPlan) -> Option<Expr> {
+    let Expr::ScalarFunction(call) = value else { return None };
+    let inner = call.args.first().filter(|_| call.name() == "cast<DOUBLE>")?;
+    inner.get_type(input.schema()).ok()?.is_integer().then(|| inner.clone())
 }
 
 fn exprs(texts: impl IntoIterator<Item = String>) -> Vec<Column> {

@@ -15,11 +15,13 @@ mod step;
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
 use itertools::Itertools;
 use tailrace_engine::catalog::{Caller, Definition};
 use tailrace_engine::connector::{Location, Table};
-use tailrace_engine::datasets::{Snapshot, tables_of, with_tables};
+use tailrace_engine::datasets::{Snapshot, table_of, with_tables};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::Relation;
 use tailrace_sql::catalog::Structure;
@@ -88,11 +90,14 @@ impl View<'_> {
 impl<'a> Refresh<'a> {
     fn new(view: &'a View<'a>, is_full: bool, is_rehearsal: bool) -> Result<Self> {
         let (caller, rows) = (view.rows.rows.session().caller(), view.rows.rows.clone().into_relation());
-        let columns = tables_of(rows.plan())?.iter().map(|table| schema_ddl(&table.schema())).join("\n");
-        // Another release may have corrected a function.
-        let (release, zone) = (env!("CARGO_PKG_VERSION"), caller.setting().time_zone);
         let rules = (view.structure, &view.rows.expectations);
-        let all = format!("{release}\n{zone}\n{}\n{columns}\n{rules:?}", rows.plan().display_indent_schema());
+        // Another release may have corrected a function.
+        let all = format!(
+            "{}\n{}\n{rules:?}\n{}",
+            env!("CARGO_PKG_VERSION"),
+            caller.zones(),
+            spelled(rows.plan())?
+        );
         let query = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(all.as_bytes()));
         let (inputs, sources, stages, recomputed, obstacle) = Default::default();
         Ok(Self {
@@ -197,4 +202,18 @@ impl<'a> Refresh<'a> {
         self.stages.iter().filter(|(_, is_due)| *is_due).try_for_each(|(stage, _)| self.vacuum(stage))?;
         delete_others(&folders.stages()?, |folder| self.stages.iter().any(|(stage, _)| stage == folder))
     }
+}
+
+/// With what its display leaves out: its tables' columns, the bounds of a range, all its values, and its lambdas.
+fn spelled(plan: &LogicalPlan) -> Result<String> {
+    let mut parts = vec![plan.display_indent_schema().to_string()];
+    plan.apply_with_subqueries(|step| {
+        parts.push(match (step, table_of(step)) {
+            (_, Some(table)) => schema_ddl(&table.schema()),
+            (LogicalPlan::TableScan(scan), None) => format!("{:?}", source_as_provider(&scan.source)?),
+            _ => format!("{:?}", step.expressions()),
+        });
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(parts.join("\n"))
 }

@@ -8,14 +8,32 @@ use arrow::compute::{filter_record_batch, not};
 use arrow::datatypes::SchemaRef;
 use arrow::row::{RowConverter, Rows, SortField};
 use itertools::Itertools;
-use tailrace_engine::Result;
+use tailrace_engine::catalog::Caller;
 use tailrace_engine::connector::{Split, Table};
 use tailrace_engine::datasets::Difference;
+use tailrace_engine::{Error, Result};
 
 /// The stored size up to which a difference is read into memory.
 pub(super) const SMALL_BYTES: u64 = 16 << 20;
 
-pub(super) fn netted(difference: Difference) -> Result<Difference> {
+/// The bytes that rows may still take in memory: at first a quarter of the budget.
+pub(super) struct Room(usize);
+
+impl Room {
+    pub(super) fn of(caller: Caller<'_>) -> Self {
+        Self(caller.resources().1 / 4)
+    }
+
+    pub(super) fn take(&mut self, rows: &RecordBatch) -> Result<()> {
+        for column in rows.columns() {
+            let left = self.0.checked_sub(column.to_data().get_slice_memory_size()?);
+            self.0 = left.ok_or_else(|| Error::invalid("they are too many to hold in memory"))?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn netted(difference: Difference, mut room: Room) -> Result<Difference> {
     let schema = difference.kept.schema();
     let fields = schema.fields().iter().map(|field| SortField::new(field.data_type().clone())).collect_vec();
     let is_worth_it =
@@ -24,13 +42,21 @@ pub(super) fn netted(difference: Difference) -> Result<Difference> {
         return Ok(difference);
     };
     let (converter, columns) = (RowConverter::new(fields)?, (0..schema.fields().len()).collect_vec());
-    let read = |table: &Arc<dyn Table>| -> Result<Vec<(Rows, RecordBatch)>> {
-        let batches = table.read(&columns)?.into_iter().map(Split::collect).flatten_ok();
-        batches
-            .map(|rows| rows.and_then(|rows| Ok((converter.convert_columns(rows.columns())?, rows))))
-            .collect()
+    let mut read = |table: &Arc<dyn Table>| -> Result<Vec<(Rows, RecordBatch)>> {
+        let mut batches = Vec::new();
+        for split in table.read(&columns)? {
+            split.run(&mut |rows| {
+                room.take(&rows)?;
+                batches.push((converter.convert_columns(rows.columns())?, rows));
+                Ok(())
+            })?;
+        }
+        Ok(batches)
     };
-    let (added, removed) = (read(added)?, read(removed)?);
+    // Any failure but that of room comes again when the difference itself is read.
+    let Ok((added, removed)) = read(added).and_then(|added| Ok((added, read(removed)?))) else {
+        return Ok(difference);
+    };
     let ((come, stay), (go, _)) = (without(&added, &removed)?, without(&removed, &added)?);
     let table =
         |base, batches| Arc::new(Joined { schema: Arc::clone(&schema), base, batches }) as Arc<dyn Table>;

@@ -6,9 +6,9 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Sort, cast};
 use itertools::Itertools;
-use tailrace_engine::Result;
 use tailrace_engine::connector::{Location, Table};
 use tailrace_engine::datasets::table_of;
+use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::Relation;
 use tailrace_sql::catalog::{OnExisting, Structure};
 use tailrace_sql::edit::Edit;
@@ -18,7 +18,7 @@ use super::groups::Groups;
 use super::keys::{Region, partition_of};
 use super::netting::Joined;
 use super::parts::{self, renamed, untraceable, with_input};
-use super::step::{Method, Step};
+use super::step::{Method, Note, Step};
 use super::{Input, Refresh};
 use crate::folders::table_at;
 
@@ -132,11 +132,8 @@ impl Refresh<'_> {
         let properties = PROPERTIES.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
         let structure = Structure { properties, ..Structure::of(&rows.schema()) };
         let name = format!("{}-{}", self.query, self.inputs.iter().filter(|input| input.is_stage).count());
-        let folder = self
-            .view
-            .table
-            .map(|(_, folders)| Ok::<_, tailrace_engine::Error>(folders.stages()?.join(&name)?))
-            .transpose()?;
+        let folder =
+            self.view.table.map(|(_, folders)| Ok::<_, Error>(folders.stages()?.join(&name)?)).transpose()?;
         let table = folder.as_ref().map(table_at);
         self.stages.extend(folder.map(|folder| (folder, false)));
         let caller = self.caller;
@@ -152,6 +149,12 @@ impl Refresh<'_> {
         let step = Step { plan, names, method, target, structure, is_last: false };
         let count = self.take(&step)?.filter(|_| !self.is_rehearsal);
         let snapshot = if count.is_some() { open()? } else { step.target };
+        if count.is_some() && Note::of(snapshot.as_deref())?.is_none_or(|note| note.sources != self.sources) {
+            return Err(Error::new(
+                ErrorKind::ConcurrentRun,
+                "another refresh of it is running; run one at a time",
+            ));
+        }
         if let Some((_, is_due)) = self.stages.last_mut() {
             *is_due = count.is_some_and(|count| count % VACUUM_INTERVAL == VACUUM_INTERVAL - 1);
         }

@@ -13,7 +13,7 @@ use tailrace_sql::catalog::Structure;
 
 use super::groups::Groups;
 use super::keys::Keyed;
-use super::netting::{SMALL_BYTES, netted};
+use super::netting::{Room, SMALL_BYTES, netted};
 use super::parts::{self, Differences, Parts};
 use super::{Input, Refresh};
 
@@ -143,7 +143,7 @@ impl Refresh<'_> {
                     "so much of a source was rewritten that its changes are larger than it is".into()
                 ));
             }
-            let difference = netted(difference)?;
+            let difference = netted(difference, Room::of(self.caller))?;
             if difference.added.is_some() || difference.removed.is_some() {
                 differences.push((Arc::clone(&input.table), difference));
             }
@@ -217,21 +217,10 @@ impl Refresh<'_> {
         Ok(self.rows.rearranged(plan, columns)?)
     }
 
-    /// It fails rather than hold more than a quarter of the memory budget.
+    /// It fails if they find no [`Room`].
     pub(super) fn collect(&self, rows: Relation) -> Result<Vec<RecordBatch>> {
-        let (mut batches, mut room) = (Vec::new(), self.caller.resources().1 / 4);
-        self.caller.frame(rows).for_each_batch(|rows| {
-            let bytes = rows.columns().iter().map(|it| it.to_data().get_slice_memory_size()).sum::<Result<
-                usize,
-                _,
-            >>(
-            )?;
-            room = room
-                .checked_sub(bytes)
-                .ok_or_else(|| Error::invalid("they are too many to hold in memory"))?;
-            batches.push(rows);
-            Ok(())
-        })?;
+        let (mut batches, mut room) = (Vec::new(), Room::of(self.caller));
+        self.caller.frame(rows).for_each_batch(|rows| room.take(&rows).map(|()| batches.push(rows)))?;
         Ok(batches)
     }
 

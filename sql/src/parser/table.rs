@@ -204,6 +204,9 @@ impl Parser<'_> {
             let arguments = vec![(Some("table".to_owned()), lit(table))];
             return self.expect(")").map(|()| Source::Reader { name, arguments, streaming });
         }
+        if self.eat("cloud_files (") {
+            return Ok(Source::Reader { name, arguments: self.cloud_files_arguments()?, streaming: true });
+        }
         let is_reader = name.starts_with("read_") || ["event_log", "table_changes"].contains(&&*name);
         if is_reader && self.peek_at(1).is("(") {
             self.advance();
@@ -216,6 +219,24 @@ impl Parser<'_> {
             return Err(self.unsupported(&format!("reading from the table function {}", self.peek().text)));
         }
         Ok(Source::Function(self.function_call()?))
+    }
+
+    /// `path, format [, map(option, value, ...)])`.
+    fn cloud_files_arguments(&mut self) -> Result<Vec<(Option<String>, Column)>> {
+        let mut arguments = vec![(None, self.expression()?)];
+        self.expect(",")?;
+        arguments.push((Some("cloudFiles.format".to_owned()), self.expression()?));
+        if self.eat(",") {
+            let option = |parser: &mut Self| {
+                let key = parser.string()?;
+                parser.expect(",")?;
+                Ok((Some(key), parser.expression()?))
+            };
+            self.expect("map")?;
+            arguments
+                .extend(self.bracketed(|it| if it.sees(")") { Ok(Vec::new()) } else { it.list(option) })?);
+        }
+        self.expect(")").map(|()| arguments)
     }
 
     /// `value`, or `name => value`.

@@ -6,6 +6,9 @@ use crate::limits::MAX_SQL_BYTES;
 use crate::resolve::unknown_name;
 use crate::{Error, Result, Statement};
 
+/// The line between two cells of a notebook that is saved as SQL. A cell need not end with a semicolon.
+const CELL_BREAK: &str = "-- COMMAND ----------";
+
 /// Reads a script a statement at a time, since one may set a parameter of the next.
 pub struct Script<'a> {
     rest: &'a str,
@@ -58,10 +61,13 @@ impl<'a> Script<'a> {
         self.indent.matches('\n').count() + 1
     }
 
-    /// The text up to the first semicolon that ends a statement, and its length as it is written.
+    /// The text up to the first semicolon or cell break that ends a statement, and its length as it is written.
     fn expanded(&self, parameters: &BTreeMap<String, String>) -> Result<(String, usize)> {
         let (mut text, mut within, mut rest) = (String::new(), Within::Code, self.rest);
         while let Some(first) = rest.chars().next() {
+            if within == Within::Code && text.ends_with('\n') && rest.starts_with(CELL_BREAK) {
+                break;
+            }
             if let Within::Code | Within::Quotes(..) = within
                 && let Some((name, after)) = rest.strip_prefix("${").and_then(|it| it.split_once('}'))
             {

@@ -140,8 +140,9 @@ impl RunArgs {
             (self.continuous, Update::continuous),
             (self.production, Update::production),
         ];
-        let update = (Update::default().refresh(self.refresh.iter().map(|name| name.trim())))
-            .full_refresh(self.full_refresh.iter().map(|name| name.trim()));
+        let update =
+            self.refresh.iter().fold(Update::default(), |update, name| update.refresh([name.trim()]));
+        let update = self.full_refresh.iter().fold(update, |update, name| update.full_refresh([name.trim()]));
         modes.into_iter().fold(update, |update, (is_set, set)| if is_set { set(update) } else { update })
     }
 }

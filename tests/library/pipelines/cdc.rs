@@ -1,6 +1,7 @@
 //! AUTO CDC gives what applying its events in sequence would, however they arrive.
 
 use itertools::Itertools;
+use tailrace::pipeline::Update;
 use tailrace_checkpoint::faults::Dice;
 
 use super::Warehouse;
@@ -125,4 +126,58 @@ fn events_of_one_sequence_give_one_result_in_either_order() {
         it.admin.shown("TABLE t")
     };
     assert_eq!(result(["a", "b"]), result(["b", "a"]));
+}
+
+#[test]
+fn the_change_feed_of_a_target_makes_another() {
+    let it = Warehouse::after("CREATE TABLE feed (id INT, name STRING, seq INT)");
+    let pipeline = it.pipeline(
+        "CREATE STREAMING TABLE a TBLPROPERTIES (delta.enableChangeDataFeed = true)
+           FLOW AUTO CDC FROM STREAM feed KEYS (id) APPLY AS DELETE WHEN name IS NULL SEQUENCE BY seq;
+         CREATE STREAMING TABLE b FLOW AUTO CDC FROM STREAM a WITH (readChangeFeed) KEYS (id)
+           APPLY AS DELETE WHEN _change_type = 'delete' SEQUENCE BY _commit_version COLUMNS id, name",
+    );
+    for rows in ["(1, 'a', 1), (2, 'b', 1), (3, 'c', 1)", "(1, 'd', 2), (3, NULL, 2)"] {
+        it.admin.run(&format!("INSERT INTO feed VALUES {rows}"));
+        it.refresh(&pipeline);
+    }
+    assert_eq!(it.admin.shown("TABLE b"), "1 d, 2 b");
+}
+
+#[test]
+fn a_microsecond_makes_a_version() {
+    let it =
+        Warehouse::after("CREATE TABLE feed AS SELECT 1 AS k, timestamp_micros(id) AS at, id FROM range(2)");
+    it.refresh(&it.pipeline(
+        "CREATE STREAMING TABLE t FLOW AUTO CDC FROM STREAM feed KEYS (k) SEQUENCE BY id COLUMNS k, at STORED AS SCD TYPE 2",
+    ));
+    assert_eq!(it.admin.shown("SELECT __START_AT FROM t"), "0, 1");
+}
+
+#[test]
+fn an_event_that_the_target_refuses_is_not_kept() {
+    for bad in ["'x', 'p', 2", "NULL, 'p', 2", "'-1', 'p', 2", "'5', '', 2", "'5', 'p', NULL"] {
+        let it = Warehouse::after(&format!(
+            "CREATE TABLE feed (id INT, n STRING, part STRING, seq INT); INSERT INTO feed VALUES (1, '1', 'p', 1), (2, {bad})"
+        ));
+        let with = |clause: &str| {
+            it.pipeline(&format!(
+                "CREATE STREAMING TABLE t (id INT, n INT NOT NULL, part STRING, seq INT, CONSTRAINT c CHECK (n > 0))
+                 PARTITIONED BY (part) FLOW AUTO CDC FROM STREAM feed KEYS (id) {clause} SEQUENCE BY seq"
+            ))
+        };
+        it.update(&with(""), Update::default()).failed(&["streaming table `t`"]);
+        it.refresh(&with("WHERE id = 1"));
+        assert_eq!(it.admin.shown("TABLE t"), "1 1 p 1", "{bad}");
+    }
+}
+
+#[test]
+fn an_event_that_is_dropped_needs_no_sequence() {
+    let it = Warehouse::after("CREATE TABLE feed AS SELECT id, nullif(id, 0) AS seq FROM range(2)");
+    it.refresh(&it.pipeline(
+        "CREATE STREAMING TABLE t (CONSTRAINT c EXPECT (seq > 0) ON VIOLATION DROP ROW)
+         FLOW AUTO CDC FROM STREAM feed KEYS (id) SEQUENCE BY seq",
+    ));
+    assert_eq!(it.admin.shown("TABLE t"), "1 1");
 }

@@ -1,6 +1,7 @@
 //! A whole pipeline under faults.
 
 use serde_json::json;
+use tailrace::ErrorKind;
 use tailrace::pipeline::{EventKind, Pipeline, Update};
 use tailrace::testing::Sweep;
 
@@ -45,7 +46,8 @@ fn soak_pipeline_sweep() {
 #[test]
 fn a_full_refresh_that_is_cut_short_is_finished_and_empties_each_table_once() {
     let sql = "CREATE STREAMING TABLE a AS SELECT * FROM STREAM source; CREATE STREAMING TABLE b AS SELECT * FROM STREAM a";
-    for resumed in [Update::default(), Update::default().full_refresh_all(), Update::default().failed()] {
+    let plain = Update::default;
+    for (resumed, warnings) in [(plain(), 0), (plain().full_refresh_all(), 1), (plain().failed(), 0)] {
         let it = Warehouse::after("CREATE TABLE source AS SELECT 1 AS n");
         let pipeline = it.pipeline(sql);
         it.refresh(&pipeline);
@@ -55,10 +57,11 @@ fn a_full_refresh_that_is_cut_short_is_finished_and_empties_each_table_once() {
         let full = full.on_event(move |event| {
             matches!(event.kind, EventKind::Reset).then(|| stopper.stop()).unwrap_or(())
         });
-        pipeline.run(&it.admin.session, &full).unwrap();
+        assert_eq!(pipeline.run(&it.admin.session, &full).unwrap_err().kind(), ErrorKind::Stopped);
         assert_eq!((it.admin.shown("TABLE a"), it.admin.shown("TABLE b")), ("".into(), "1".into()));
 
         let ran = it.update(&pipeline, resumed);
+        assert_eq!(ran.said("was cut short"), warnings);
         assert_eq!((ran.said("`a` is emptied"), ran.said("`b` is emptied")), (0, 1));
         assert_eq!((it.admin.shown("TABLE a"), it.admin.shown("TABLE b")), ("2".into(), "2".into()));
         assert_eq!(it.update(&pipeline, Update::default().full_refresh_all()).said("is emptied"), 2);

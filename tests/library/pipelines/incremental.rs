@@ -169,3 +169,35 @@ fn a_join_gives_the_same_rows_when_its_large_side_is_swapped() {
         assert_eq!(of("big"), of(&format!("({BIG})")), "{kind}");
     }
 }
+
+#[test]
+fn a_source_that_is_put_back_from_a_copy_is_not_taken_for_the_same() {
+    let it = Warehouse::after("CREATE TABLE t LOCATION '$here/t' AS SELECT 1 AS n; INSERT INTO t VALUES (2)");
+    let pipeline = it.pipeline("CREATE MATERIALIZED VIEW v AS TABLE t");
+    it.refresh(&pipeline);
+    std::fs::remove_file(it.scratch.path("t/_delta_log/00000000000000000001.json")).unwrap();
+    it.admin.run("INSERT INTO t VALUES (3)");
+    assert_eq!(
+        (it.refresh(&pipeline).planned("v").0, it.admin.shown("TABLE v")),
+        (Technique::Recompute, "1, 3".into())
+    );
+}
+
+#[test]
+fn a_view_refuses_a_partition_value_that_delta_would_change() {
+    Warehouse::after("SELECT 1").admin.fails(
+        "CREATE MATERIALIZED VIEW v PARTITIONED BY (k) AS SELECT '' AS k, 1 AS n",
+        "empty string in partition column",
+    );
+}
+
+#[test]
+fn a_mean_of_integers_takes_a_delete_without_reading_the_other_rows() {
+    let it = Warehouse::after("CREATE TABLE t LOCATION '$here/t' AS SELECT 1 AS n");
+    let entries = std::fs::read_dir(it.scratch.path("t")).unwrap().map(|entry| entry.unwrap().path());
+    let first = entries.filter(|path| path.is_file()).collect_vec();
+    it.admin.run("INSERT INTO t VALUES (2), (9); CREATE MATERIALIZED VIEW v AS SELECT avg(n) AS mean FROM t");
+    it.admin.run("DELETE FROM t WHERE n = 9");
+    first.iter().for_each(|file| std::fs::remove_file(file).unwrap());
+    assert_eq!((first.len(), it.admin.shown("REFRESH MATERIALIZED VIEW v; TABLE v")), (1, "1.5".into()));
+}

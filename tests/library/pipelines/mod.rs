@@ -1,6 +1,7 @@
 //! Pipelines, and the streaming tables and materialized views that stand alone.
 
 mod cdc;
+mod changed;
 mod faults;
 mod incremental;
 mod running;

@@ -1,7 +1,9 @@
 //! The modes of an update, its errors, and the Rust builder.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::channel;
+use std::time::Duration;
 
 use serde_json::json;
 use tailrace::functions::col;
@@ -12,6 +14,7 @@ use tailrace::{Error, ErrorKind, Session};
 use super::Warehouse;
 
 const SOURCE: &str = "CREATE TABLE source AS SELECT id FROM range(3)";
+const PATIENCE: Duration = Duration::from_secs(120);
 
 #[test]
 fn the_builder_declares_the_same_graph_as_sql() {
@@ -115,38 +118,12 @@ fn a_continuous_update_follows_its_source_and_keeps_others_out() {
         refreshes.recv().unwrap();
         let second = pipeline.run(session, &Update::default());
         it.admin.run("INSERT INTO source VALUES (10)");
-        let followed = refreshes.recv_timeout(std::time::Duration::from_secs(120));
+        let followed = refreshes.recv_timeout(PATIENCE);
         update.stopper().stop();
         assert_eq!((second.unwrap_err().kind(), followed), (ErrorKind::ConcurrentRun, Ok(())));
         running.join().unwrap().unwrap();
     });
     assert_eq!(it.admin.shown("TABLE v"), "13");
-}
-
-#[test]
-fn a_change_that_needs_a_full_refresh_says_so() {
-    let it = Warehouse::after(&format!("{SOURCE}; CREATE TABLE other AS SELECT 7L AS id"));
-    let table = |query: &str| it.pipeline(&format!("CREATE STREAMING TABLE t AS {query}"));
-    it.refresh(&table("SELECT id FROM STREAM source"));
-    let both = table("SELECT id FROM STREAM source UNION ALL SELECT id FROM STREAM other");
-    it.update(&both, Update::default()).failed(&["DeltaSource[other]", "full refresh", "append flow"]);
-    it.update(&table("SELECT string(id) AS id FROM STREAM source"), Update::default())
-        .failed(&["was BIGINT", "full refresh"]);
-    it.update(&both, Update::default().full_refresh(["t"])).outcome.unwrap();
-    assert_eq!(it.admin.shown("TABLE t"), "0, 1, 2, 7");
-
-    let renamed = it.pipeline(
-        "CREATE STREAMING TABLE t; CREATE FLOW f AS INSERT INTO t BY NAME SELECT id FROM STREAM other",
-    );
-    assert_eq!(
-        (
-            it.refresh(&renamed).said("another flow has gone"),
-            it.refresh(&renamed).said("another flow has gone")
-        ),
-        (1, 0)
-    );
-    it.update(&renamed.name("second"), Update::default())
-        .failed(&["belongs to the pipeline main.default.test"]);
 }
 
 #[test]
@@ -187,4 +164,81 @@ fn a_flow_can_pass_over_changes_to_its_source() {
     it.refresh(&pipeline);
     assert_eq!(it.admin.shown("TABLE t"), "0, 1, 2, 7");
     assert_eq!(it.admin.shown("SELECT count(*) FROM source WITH ('versionAsOf' = 0) s"), "3");
+}
+
+#[test]
+fn an_empty_selection_refreshes_nothing() {
+    let it = Warehouse::after(SOURCE);
+    it.update(&it.pipeline("CREATE MATERIALIZED VIEW v AS TABLE source"), Update::default().refresh([]))
+        .outcome
+        .unwrap();
+    it.admin.fails("TABLE v", "no table or view");
+}
+
+#[test]
+fn a_notebook_in_the_older_spellings_runs() {
+    let it = Warehouse::after("SELECT 1");
+    it.scratch.land("in", &[json!({"a": 1})]);
+    it.refresh(&it.pipeline(
+        "-- Databricks notebook source
+CREATE STREAMING LIVE TABLE typed AS SELECT a FROM cloud_files('${here}/in', 'json', map('schema', 'a INT'))
+
+-- COMMAND ----------
+
+-- MAGIC %md It's inferred here.
+
+-- COMMAND ----------
+CREATE STREAMING LIVE TABLE texts AS SELECT a FROM cloud_files('${here}/in', 'json')
+-- COMMAND ----------
+CREATE LIVE TABLE joined AS SELECT typeof(x.a) AS x, typeof(y.a) AS y FROM LIVE.typed x, LIVE.texts y",
+    ));
+    assert_eq!(it.admin.shown("TABLE joined"), "int string");
+}
+
+#[test]
+fn what_could_not_be_stored_is_refused_before_anything_is() {
+    let it = Warehouse::after(SOURCE);
+    let refusals = [
+        ("CREATE VIEW w AS TABLE LIVE.v", "no schema LIVE"),
+        ("CREATE LIVE TABLE w TBLPROPERTIES ('tailrace.generation' = 'x') AS TABLE v", "set by its updates"),
+    ];
+    for (sql, words) in refusals {
+        it.update(&it.pipeline(&format!("CREATE LIVE TABLE v AS TABLE source; {sql}")), Update::default())
+            .failed(&[words]);
+        it.admin.fails("TABLE v", "no table or view");
+    }
+}
+
+#[test]
+fn a_branch_that_is_down_holds_up_no_other_and_joins_them_later() {
+    let (it, is_up) = (Warehouse::after(SOURCE), Arc::new(AtomicBool::new(false)));
+    let seen = Arc::clone(&is_up);
+    let remote = ScalarFunction::new("remote", &["BIGINT"], "BIGINT", move |arguments, _| {
+        if seen.load(SeqCst) { Ok(arguments[0].clone()) } else { Err(Error::external("it is down").into()) }
+    });
+    it.admin.session.register_function(remote).unwrap();
+    let pipeline = it.pipeline(
+        "SET pipelines.trigger.interval = 100 milliseconds;
+         CREATE STREAMING TABLE down AS SELECT remote(id) AS id FROM STREAM source;
+         CREATE MATERIALIZED VIEW after AS SELECT count(*) AS n FROM down;
+         CREATE STREAMING TABLE apart AS SELECT * FROM STREAM source",
+    );
+    let (wrote, writes) = channel();
+    let update = Update::default().continuous().production().on_event(move |event| {
+        if matches!(&event.kind, EventKind::Rows(rows) if rows.rows_written > 0) {
+            let _ = wrote.send(event.dataset.clone().unwrap());
+        }
+    });
+    let written = |name: &str| std::iter::from_fn(|| writes.recv_timeout(PATIENCE).ok()).any(|it| it == name);
+    let (followed, outcome) = std::thread::scope(|scope| {
+        let running = scope.spawn(|| pipeline.run(&it.admin.session, &update));
+        let caught_up = written("apart");
+        it.admin.run("INSERT INTO source VALUES (3)");
+        let went_on = written("apart");
+        is_up.store(true, SeqCst);
+        let followed = [caught_up, went_on, written("after")];
+        update.stopper().stop();
+        (followed, running.join().unwrap())
+    });
+    assert_eq!((followed, it.admin.shown("TABLE after")), ([true; 3], "4".into()), "{outcome:?}");
 }

@@ -97,5 +97,16 @@ fn a_schedule_refreshes_what_is_due() {
     assert_eq!(it.admin.shown("TABLE thursdays"), "1, 2");
     it.admin.run("ALTER MATERIALIZED VIEW hourly DROP SCHEDULE; INSERT INTO t VALUES (3)");
     assert_eq!(due_at(200), "triggered");
+    assert!(refresh_due(&session, &Update::default().full_refresh_all()).is_err());
     it.admin.fails("ALTER MATERIALIZED VIEW hourly ADD SCHEDULE CRON '* * *'", "not a Quartz cron");
+}
+
+#[test]
+fn a_temporary_function_does_not_get_the_rights_of_the_owner() {
+    let it = Warehouse::after(
+        "CREATE TABLE t AS SELECT 1 AS n; CREATE FUNCTION ok(n INT) RETURN true;
+         CREATE MATERIALIZED VIEW v (CONSTRAINT c EXPECT (ok(n)) ON VIOLATION DROP ROW) AS TABLE t;
+         CREATE TEMPORARY FUNCTION ok(n INT) RETURN false",
+    );
+    assert_eq!(it.admin.shown("REFRESH MATERIALIZED VIEW v FULL; TABLE v"), "1");
 }

@@ -74,18 +74,7 @@ impl Touched {
     }
 
     pub(super) fn add_keys(&self, keys: &RecordBatch) -> Result<()> {
-        for (field, column) in keys.schema_ref().fields().iter().zip(keys.columns()) {
-            let texts =
-                column.as_string_opt::<i32>().filter(|_| self.partition_columns.contains(field.name()));
-            if texts.is_some_and(|texts| texts.iter().any(|text| text == Some(""))) {
-                let message = format!(
-                    "Delta stores an empty string in partition column '{}' as null, which is another group's key; \
-                     group by nullif of it and '', or partition by another column",
-                    field.name()
-                );
-                return Err(Error::new(ErrorKind::Data, message));
-            }
-        }
+        refuse_empty_partition(keys, &self.partition_columns)?;
         let encoded = self.converter.convert_columns(keys.columns())?;
         let mut seen = self.seen.lock();
         seen.keys.push(encoded);
@@ -163,4 +152,20 @@ impl Touched {
         }
         Ok(removed)
     }
+}
+
+/// For rows that are to be found again by their values.
+pub(super) fn refuse_empty_partition(rows: &RecordBatch, partition_columns: &[String]) -> Result<()> {
+    for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+        let texts = column.as_string_opt::<i32>().filter(|_| partition_columns.contains(field.name()));
+        if texts.is_some_and(|texts| texts.iter().any(|text| text == Some(""))) {
+            let message = format!(
+                "Delta stores an empty string in partition column '{}' as null, which is another value; \
+                 use nullif of it and '', or partition by another column",
+                field.name()
+            );
+            return Err(Error::new(ErrorKind::Data, message));
+        }
+    }
+    Ok(())
 }

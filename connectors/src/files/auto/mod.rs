@@ -134,8 +134,8 @@ impl Asked {
             ]
             .map(name),
         );
-        let in_option = if flavour == Flavour::ReadFiles { options.text("schema") } else { None };
-        let schema = in_option.map(parse_schema).transpose()?.or(request.schema.as_deref().cloned());
+        let schema =
+            options.text("schema").map(parse_schema).transpose()?.or(request.schema.as_deref().cloned());
         let hints = Hints::parse(options.text(name("cloudFiles.schemaHints")).unwrap_or_default())?;
         let mode = options.parsed(name("cloudFiles.schemaEvolutionMode"), Mode::NAMES, Mode::parse)?;
         if schema.is_some() && (mode == Some(Mode::AddNewColumns) || !hints.is_empty()) {

@@ -16,7 +16,7 @@ use crate::delta::columns::position;
 use crate::delta::log::Log;
 use crate::delta::sink::head::Head;
 use crate::delta::sink::settings::Settings;
-use crate::delta::sink::upsert::{Copies, Touched};
+use crate::delta::sink::upsert::{Copies, Touched, refuse_empty_partition};
 
 /// Its key in a commit's description.
 pub(in crate::delta) const NOTE: &str = "tailraceRefresh";
@@ -41,7 +41,10 @@ pub(in crate::delta) fn run(
         }
         _ => Head::redefined(&settings, base, Ok)?,
     };
-    let mut written = head.layout.write(&attempt, &mut rewrite.rows, &|rows| head.conformer.apply(rows))?;
+    let mut written = head.layout.write(&attempt, &mut rewrite.rows, &|rows| {
+        let rows = head.conformer.apply(rows)?;
+        refuse_empty_partition(&rows, &head.definition.partition_columns).map(|()| rows)
+    })?;
     let removed = head.check_partition_values(&written).and_then(|()| match &rewrite.removal {
         Removal::All(_) => Ok(log.live_files(base)?.iter().map(Identity::of_live).collect()),
         Removal::Every(rows) => remove(&head, log, base, &attempt, (rows, Copies::Every), &mut written),
