@@ -90,8 +90,15 @@ def on_spark(folder: Path, landing: Path) -> tuple[float, list[tuple]]:
     spec = {"name": "p", "storage": (folder / "storage").as_uri(), "libraries": [{"glob": {"include": "medallion.sql"}}]}
     (folder / "spark-pipeline.yml").write_text(json.dumps(spec))
     tools = Path(sys.executable).parent
-    settings = [f"--conf={key}={value}" for key, value in (TUNING | {"spark.sql.catalogImplementation": "hive"}).items()]
-    environment = os.environ | {"PATH": f"{tools}:{os.environ['PATH']}"}
+    own = {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.sql.catalogImplementation": "hive",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": os.cpu_count(),
+        "spark.ui.enabled": False,
+    }
+    settings = [word for key, value in (TUNING | own).items() for word in ("--conf", f"{key}={value}")]
+    environment = os.environ | {"PATH": f"{tools}:{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
 
     def run(*command: str) -> str:
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
