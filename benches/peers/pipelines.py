@@ -45,7 +45,9 @@ class Tailrace:
     def run(self, *arguments: str) -> tuple[float, list[dict]]:
         """The seconds of the whole process, and its lines."""
         began = time.perf_counter()
-        done = subprocess.run([self.program, *arguments, "--json"], cwd=self.folder, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [self.program, *arguments, "--json"], cwd=self.folder, capture_output=True, text=True, check=False
+        )
         seconds = time.perf_counter() - began
         if done.returncode:
             raise SystemExit(done.stderr)
@@ -57,7 +59,10 @@ class Tailrace:
 
 def report(name: str, runs: dict[str, list[float]], slow: str, fast: str) -> None:
     medians = {key: statistics.median_low(seconds) for key, seconds in runs.items()}
-    print(json.dumps({"name": name, "ratio": medians[slow] / medians[fast], **medians, "runs": runs}), flush=True)
+    print(
+        json.dumps({"name": name, "ratio": medians[slow] / medians[fast], **medians, "runs": runs}),
+        flush=True,
+    )
 
 
 def refresh(tailrace: Tailrace, args: argparse.Namespace) -> None:
@@ -69,7 +74,9 @@ def refresh(tailrace: Tailrace, args: argparse.Namespace) -> None:
     tailrace.run("sql", "-e", ";".join([empty, *loads, f"CREATE MATERIALIZED VIEW v AS {VIEW}"]))
     changes = {
         "append": lambda at: f"INSERT INTO sales {SALES.format(start=rows + at, end=rows + at + few)}",
-        "update_together": lambda at: f"UPDATE sales SET amount = amount + 1 WHERE id >= {at} AND id < {at + few}",
+        "update_together": lambda at: (
+            f"UPDATE sales SET amount = amount + 1 WHERE id >= {at} AND id < {at + few}"
+        ),
         "update_scattered": lambda at: f"UPDATE sales SET amount = amount + 1 WHERE id % 1000 = {at // few}",
     }
     for name, change in changes.items():
@@ -87,7 +94,11 @@ def on_spark(folder: Path, landing: Path) -> tuple[float, list[tuple]]:
     """From the first event of the run to its last, so without the start of the JVM."""
     folder.mkdir()
     (folder / "medallion.sql").write_text(MEDALLION)
-    spec = {"name": "p", "storage": (folder / "storage").as_uri(), "libraries": [{"glob": {"include": "medallion.sql"}}]}
+    spec = {
+        "name": "p",
+        "storage": (folder / "storage").as_uri(),
+        "libraries": [{"glob": {"include": "medallion.sql"}}],
+    }
     (folder / "spark-pipeline.yml").write_text(json.dumps(spec))
     tools = Path(sys.executable).parent
     own = {
@@ -101,13 +112,19 @@ def on_spark(folder: Path, landing: Path) -> tuple[float, list[tuple]]:
     environment = os.environ | {"PATH": f"{tools}:{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
 
     def run(*command: str) -> str:
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, text=True, check=False
+        )
         if done.returncode:
             raise SystemExit(done.stdout + done.stderr)
         return done.stdout
 
     run("spark-sql", *settings, "-e", LANDING.format(landing))
-    lines = [line for line in run("spark-pipelines", *settings, "run").splitlines() if ": Flow " in line or ": Run " in line]
+    lines = [
+        line
+        for line in run("spark-pipelines", *settings, "run").splitlines()
+        if ": Flow " in line or ": Run " in line
+    ]
     first, last = (datetime.fromisoformat(line[:19]) for line in (lines[0], lines[-1]))
     gold = duckdb.sql(f"SELECT day::VARCHAR, kind, n, total FROM '{folder}/spark-warehouse/gold/*.parquet'")
     return (last - first).total_seconds(), sorted(gold.fetchall())
@@ -139,7 +156,13 @@ def main() -> None:
     add = parser.add_argument
     add("name", choices=benchmarks)
     add("--data", required=True, type=Path, metavar="DIR", help="a folder on the disk to measure")
-    add("--tailrace", default="target/release/tailrace", type=Path, metavar="PATH", help="default: %(default)s")
+    add(
+        "--tailrace",
+        default="target/release/tailrace",
+        type=Path,
+        metavar="PATH",
+        help="default: %(default)s",
+    )
     add("--repeats", default=3, type=int, help="default: %(default)s")
     add("--scale", default=1, type=float, help="a factor on the rows")
     args = parser.parse_args()

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use deltalake_core::kernel::DeletionVectorDescriptor;
 use itertools::Itertools;
 use tailrace_engine::connector::{FileInfo, Location, Split};
+use tailrace_engine::datasets::change_columns;
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::cast::{CastMode, cast};
 use tailrace_sql::datetime::TimeZone;
-use tailrace_sql::types::{conform, schema_ddl, timestamp, type_ddl};
+use tailrace_sql::types::{conform, schema_ddl, type_ddl};
 
 use super::actions::Identity;
 use super::columns::position;
@@ -46,16 +47,6 @@ impl From<Identity> for Part {
     fn from(file: Identity) -> Self {
         Self { file, within: None, change: None }
     }
-}
-
-/// The columns that a change feed adds to the table's.
-pub(super) fn change_columns() -> [Field; 3] {
-    [
-        ("_change_type", DataType::Utf8),
-        ("_commit_version", DataType::Int64),
-        ("_commit_timestamp", timestamp()),
-    ]
-    .map(|(name, data_type)| Field::new(name, data_type, true))
 }
 
 /// Reads some columns of a table.

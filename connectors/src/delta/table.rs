@@ -6,13 +6,13 @@ use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tailrace_engine::connector::{Location, Source, Split, Table, TableRequest};
-use tailrace_engine::datasets::Snapshot;
+use tailrace_engine::datasets::{Snapshot, change_columns};
 use tailrace_engine::{Error, Result};
 use tailrace_sql::catalog::Structure;
 
 use super::history::{changes_between, last_version, version_as_of};
 use super::log::{Log, Stamp};
-use super::scan::{Scanner, change_columns};
+use super::scan::Scanner;
 use super::snapshot::DeltaSnapshot;
 use super::source::{DeltaSource, Loaded, Start, StreamOptions};
 

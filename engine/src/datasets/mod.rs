@@ -3,9 +3,11 @@
 mod caller;
 mod snapshot;
 
+use arrow::datatypes::{DataType, Field};
 use tailrace_sql::TableCall;
 use tailrace_sql::catalog::Name;
 use tailrace_sql::pipeline::{DatasetStatement, Upkeep};
+use tailrace_sql::types::timestamp;
 
 pub use snapshot::{Difference, Removal, Rewrite, Snapshot};
 
@@ -35,6 +37,18 @@ pub struct Reading {
     pub is_streaming: bool,
     /// Whether it gives options, or a version.
     pub has_options: bool,
+    /// Whether those ask for the change feed.
+    pub wants_changes: bool,
+}
+
+/// The columns that a change feed adds to the table's.
+pub fn change_columns() -> [Field; 3] {
+    [
+        ("_change_type", DataType::Utf8),
+        ("_commit_version", DataType::Int64),
+        ("_commit_timestamp", timestamp()),
+    ]
+    .map(|(name, data_type)| Field::new(name, data_type, true))
 }
 
 /// What an [`Overlay`] makes of a name.

@@ -46,7 +46,11 @@ impl Session {
                 );
             }
         };
-        let reading = Reading { is_streaming: streaming, has_options: options.names().next().is_some() };
+        let reading = Reading {
+            is_streaming: streaming,
+            has_options: options.names().next().is_some(),
+            wants_changes: matches!(options.reader("a table").flag("readChangeFeed"), Ok(Some(true))),
+        };
         let overlaid =
             self.overlay().map(|overlay| overlay.table(self.caller(), name, reading)).transpose()?;
         let (name, entry) = &match overlaid.unwrap_or_else(|| Overlaid::Name(name.clone())) {

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tailrace_engine::catalog::Caller;
 use tailrace_engine::connector::Table;
-use tailrace_engine::datasets::{Kept, Overlaid, Overlay, Reading};
+use tailrace_engine::datasets::{Kept, Overlaid, Overlay, Reading, change_columns};
 use tailrace_engine::{DataFrame, Error, ErrorKind, Result};
 use tailrace_sql::catalog::{Name, Structure};
 use tailrace_sql::pipeline::{DatasetKind, Keeper, Purpose};
@@ -248,7 +248,7 @@ impl Overlay for Resolver {
         let (node, session) = (&self.nodes[index], caller.session());
         let resolved =
             progress.resolved[index].as_ref().ok_or_else(|| Error::invalid("it is not resolved yet"))?;
-        if node.kind == DatasetKind::MaterializedView && reading.is_streaming {
+        if node.kind == DatasetKind::MaterializedView && reading.is_streaming && !reading.wants_changes {
             return Err(Error::invalid(format!(
                 "`{}` is a materialized view, whose rows change, so it cannot be a stream; remove STREAM",
                 node.title
@@ -256,10 +256,13 @@ impl Overlay for Resolver {
         }
         match resolved.shown.clone() {
             None => Ok(Overlaid::Rows(resolved.rows[0].clone())),
-            Some(_) if reading.has_options && resolved.is_there => {
+            Some(_) if reading.has_options && !reading.wants_changes && resolved.is_there => {
                 Ok(Overlaid::Name(node.table.object.name.clone()))
             }
             Some(schema) => {
+                let added = change_columns().into_iter().filter(|_| reading.wants_changes).map(Arc::new);
+                let schema =
+                    Arc::new(Schema::new(schema.fields().iter().cloned().chain(added).collect_vec()));
                 let reader = if reading.is_streaming { session.read_stream() } else { session.read() };
                 reader
                     .from_table(Arc::new(StandIn { name: node.title.clone(), schema }))

@@ -129,19 +129,26 @@ fn events_of_one_sequence_give_one_result_in_either_order() {
 }
 
 #[test]
-fn the_change_feed_of_a_target_makes_another() {
+fn the_change_feed_of_a_target_or_of_a_view_makes_another() {
     let it = Warehouse::after("CREATE TABLE feed (id INT, name STRING, seq INT)");
-    let pipeline = it.pipeline(
+    let copy = |of: &str| {
+        format!(
+            "CREATE STREAMING TABLE of_{of} FLOW AUTO CDC FROM STREAM {of} WITH (readChangeFeed) KEYS (id)
+           APPLY AS DELETE WHEN _change_type = 'delete' SEQUENCE BY _commit_version COLUMNS id, name"
+        )
+    };
+    let pipeline = it.pipeline(&format!(
         "CREATE STREAMING TABLE a TBLPROPERTIES (delta.enableChangeDataFeed = true)
            FLOW AUTO CDC FROM STREAM feed KEYS (id) APPLY AS DELETE WHEN name IS NULL SEQUENCE BY seq;
-         CREATE STREAMING TABLE b FLOW AUTO CDC FROM STREAM a WITH (readChangeFeed) KEYS (id)
-           APPLY AS DELETE WHEN _change_type = 'delete' SEQUENCE BY _commit_version COLUMNS id, name",
-    );
+         CREATE MATERIALIZED VIEW v TBLPROPERTIES (delta.enableChangeDataFeed = true) AS TABLE a; {}; {}",
+        copy("a"),
+        copy("v")
+    ));
     for rows in ["(1, 'a', 1), (2, 'b', 1), (3, 'c', 1)", "(1, 'd', 2), (3, NULL, 2)"] {
         it.admin.run(&format!("INSERT INTO feed VALUES {rows}"));
         it.refresh(&pipeline);
     }
-    assert_eq!(it.admin.shown("TABLE b"), "1 d, 2 b");
+    assert_eq!([it.admin.shown("TABLE of_a"), it.admin.shown("TABLE of_v")], ["1 d, 2 b"; 2]);
 }
 
 #[test]

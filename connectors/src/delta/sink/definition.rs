@@ -10,6 +10,7 @@ use deltalake_core::kernel::{Snapshot, StructType};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tailrace_engine::datasets::change_columns;
 use tailrace_engine::{Error, Result};
 use tailrace_sql::types::quote_name;
 use uuid::Uuid;
@@ -19,7 +20,6 @@ use super::rules::Rule;
 use super::spelling::{add_fields, check_storable, fields_within, struct_json};
 use super::statistics::Indexed;
 use crate::delta::columns::position;
-use crate::delta::scan::change_columns;
 use crate::delta::structure::{CONSTRAINT_PREFIX, GENERATION_KEY, LENGTH_KEY, Properties, varchar_length};
 
 const NTZ_FEATURE: &str = "timestampNtz";

@@ -8,12 +8,12 @@ use arrow::datatypes::{Schema, SchemaRef};
 use parking_lot::Mutex;
 use tailrace_engine::Result;
 use tailrace_engine::connector::Split;
+use tailrace_engine::datasets::change_columns;
 use tailrace_sql::edit::Effect;
 
 use super::transaction::Transaction;
 use crate::data_files::{DataFile, Layout, Parquet, Partitioning, Spelling};
 use crate::delta::columns::position;
-use crate::delta::scan::change_columns;
 
 pub(super) const FOLDER: &str = "_change_data";
 
