@@ -19,6 +19,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 # Spark and the broker are set up as for the tests against them.
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "interop"))
+from arguments import common_parser
 from broker import create_topic, run_broker
 from spark_query import TUNING
 from spark_session import start_spark
@@ -120,19 +121,10 @@ def compare(name: str, stream: Stream, spark: SparkSession, args: argparse.Names
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--data", required=True, type=Path, metavar="DIR", help="a folder on the disk to measure")
-    add(
-        "--tailrace",
-        default="target/release/tailrace",
-        type=Path,
-        metavar="PATH",
-        help="default: %(default)s",
+    parser = common_parser(__doc__)
+    parser.add_argument(
+        "--threads", default=os.cpu_count(), type=int, help="of each engine; default: the cores"
     )
-    add("--repeats", default=3, type=int, help="default: %(default)s")
-    add("--scale", default=1, type=float, help="a factor on the rows")
-    add("--threads", default=os.cpu_count(), type=int, help="of each engine; default: the cores")
     args = parser.parse_args()
     args.data.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=args.data.resolve()) as scratch:

@@ -17,6 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
+from arguments import common_parser
 from spark_query import TUNING
 
 FILES = 50
@@ -152,19 +153,8 @@ def medallion(tailrace: Tailrace, args: argparse.Namespace) -> None:
 
 def main() -> None:
     benchmarks = {"refresh": refresh, "medallion": medallion}
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("name", choices=benchmarks)
-    add("--data", required=True, type=Path, metavar="DIR", help="a folder on the disk to measure")
-    add(
-        "--tailrace",
-        default="target/release/tailrace",
-        type=Path,
-        metavar="PATH",
-        help="default: %(default)s",
-    )
-    add("--repeats", default=3, type=int, help="default: %(default)s")
-    add("--scale", default=1, type=float, help="a factor on the rows")
+    parser = common_parser(__doc__)
+    parser.add_argument("name", choices=benchmarks)
     args = parser.parse_args()
     args.data.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=args.data.resolve()) as scratch:

@@ -26,6 +26,7 @@ mod windows;
 use std::fmt;
 
 pub use statement::Statement;
+pub(crate) use tokens::with_line_feeds;
 use tokens::{Token, TokenKind};
 
 use crate::column::{Column, Kind};

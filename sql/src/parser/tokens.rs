@@ -91,11 +91,12 @@ pub(super) fn tokenize(sql: &str) -> Result<(Vec<Token<'_>>, Token<'_>)> {
             "this SQL is too long: the limit is {limit} MiB; put data in files"
         )));
     }
-    let lexemes = Tokenizer::new(&SparkTokens, sql).with_unescape(false).tokenize_with_location();
+    let lines = with_line_feeds(sql);
+    let lexemes = Tokenizer::new(&SparkTokens, &lines).with_unescape(false).tokenize_with_location();
     let lexemes = lexemes.map_err(|error| {
         position(error.location).locate(Error::parse(format!("syntax error: {}", error.message)))
     })?;
-    let mut cursor = Cursor { rest: sql, offset: 0, location: Location::new(1, 1) };
+    let mut cursor = Cursor { rest: &lines, offset: 0, location: Location::new(1, 1) };
     let mut tokens: Vec<Token> = Vec::new();
     for lexeme in lexemes {
         let (offset, end) = (cursor.seek(lexeme.span.start), cursor.seek(lexeme.span.end));
@@ -128,6 +129,11 @@ pub(super) fn tokenize(sql: &str) -> Result<(Vec<Token<'_>>, Token<'_>)> {
         tokens,
         Token { kind: TokenKind::End, text: "", offset: sql.len(), position: position(cursor.location) },
     ))
+}
+
+/// A carriage return alone ends a line too, and so a comment. Every offset stays as it is.
+pub(crate) fn with_line_feeds(sql: &str) -> String {
+    sql.replace("\r\n", " \n").replace('\r', "\n")
 }
 
 /// The digits of a number, and the letters after them.
@@ -166,5 +172,20 @@ impl Cursor<'_> {
         }
         self.rest = characters.as_str();
         self.offset
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_end_of_a_line_ends_a_comment_and_stays_in_a_string() {
+        for end in ["\n", "\r\n", "\r"] {
+            let sql = format!("1 -- a{end}+ 'b{end}'");
+            let tokens = tokenize(&sql).unwrap().0;
+            let found = Vec::from_iter(tokens.iter().map(|token| (token.text, token.position.line)));
+            assert_eq!(found, [("1", 1), ("+", 2), (&format!("'b{end}'")[..], 2)]);
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::limits::MAX_SQL_BYTES;
+use crate::parser::with_line_feeds;
 use crate::resolve::unknown_name;
 use crate::{Error, Result, Statement};
 
@@ -40,7 +41,7 @@ impl<'a> Script<'a> {
         while !self.rest.is_empty() {
             let (text, length) = self.expanded(parameters)?;
             let (taken, rest) = self.rest.split_at(length);
-            let indented = format!("{}{text}", self.indent);
+            let (taken, indented) = (with_line_feeds(taken), format!("{}{text}", self.indent));
             if let Some((lines, _)) = taken.rsplit_once('\n') {
                 self.indent.truncate(self.indent.trim_end_matches(' ').len());
                 self.indent.push_str(&"\n".repeat(lines.matches('\n').count() + 1));
@@ -65,7 +66,7 @@ impl<'a> Script<'a> {
     fn expanded(&self, parameters: &BTreeMap<String, String>) -> Result<(String, usize)> {
         let (mut text, mut within, mut rest) = (String::new(), Within::Code, self.rest);
         while let Some(first) = rest.chars().next() {
-            if within == Within::Code && text.ends_with('\n') && rest.starts_with(CELL_BREAK) {
+            if within == Within::Code && text.ends_with(['\n', '\r']) && rest.starts_with(CELL_BREAK) {
                 break;
             }
             if let Within::Code | Within::Quotes(..) = within
@@ -100,7 +101,7 @@ fn step(within: Within, rest: &str, before: &str) -> (usize, Within) {
         (Within::Code, [quote @ (b'\'' | b'"'), ..]) => (1, Within::Quotes(char::from(*quote), !is_raw())),
         (Within::Quotes(_, true), [b'\\', ..]) => (2, within),
         (Within::Quotes(quote, _), _) if rest.starts_with(quote) => (1, Within::Code),
-        (Within::LineComment, [b'\n', ..]) => (1, Within::Code),
+        (Within::LineComment, [b'\n' | b'\r', ..]) => (1, Within::Code),
         (Within::Comments(1), [b'*', b'/', ..]) => (2, Within::Code),
         (Within::Comments(open), [b'*', b'/', ..]) => (2, Within::Comments(open - 1)),
         (Within::Comments(open), [b'/', b'*', ..]) => (2, Within::Comments(open + 1)),
@@ -161,9 +162,12 @@ mod tests {
 
     #[test]
     fn an_error_points_into_the_whole_script() {
-        let mut script = Script::new("SELECT 1;\n;\nSELECT 2; SELECT (").unwrap();
-        let error =
-            std::iter::repeat_with(|| script.statement(&BTreeMap::new())).find_map(Result::err).unwrap();
-        assert!(error.to_string().contains("line 3, column 19"), "{error}");
+        for end in ["\n", "\r\n", "\r"] {
+            let sql = "SELECT 1; -- a\n;\nSELECT 2; SELECT (".replace('\n', end);
+            let mut script = Script::new(&sql).unwrap();
+            let mut statements = std::iter::repeat_with(|| script.statement(&BTreeMap::new())).take(3);
+            let error = statements.find_map(Result::err).unwrap();
+            assert!(error.to_string().contains("line 3, column 19"), "{error}");
+        }
     }
 }
