@@ -28,7 +28,7 @@ pub fn formats() -> Vec<(&'static str, Arc<dyn Format>)> {
         ("cloudfiles", Arc::new(AutoLoader::CloudFiles)),
         ("console", Arc::new(console::ConsoleFormat)),
         ("csv", Arc::new(FileFormat::Csv)),
-        ("delta", Arc::new(delta::DeltaFormat)),
+        ("delta", Arc::new(delta::DeltaFormat::default())),
         ("json", Arc::new(FileFormat::Json)),
         ("kafka", Arc::new(kafka::KafkaFormat)),
         ("memory", Arc::new(memory::MemoryFormat::default())),

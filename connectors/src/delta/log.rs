@@ -14,21 +14,25 @@ use deltalake_core::logstore::LogStoreRef;
 use deltalake_core::table::config::TablePropertiesExt;
 use deltalake_core::{DeltaResult, DeltaTableError};
 use futures::TryStreamExt;
+use itertools::Itertools;
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 use percent_encoding::percent_decode_str;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tailrace_engine::connector::{Background, FileInfo, Location};
 use tailrace_engine::{Error, ErrorKind, Result};
 use url::Url;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::actions::Identity;
+use super::replays::{Origin, Replays};
 use super::store::{engine_over, log_store};
 
 #[derive(Clone)]
 pub(super) struct Log {
     pub(super) table: Location,
     folder: Location,
+    replays: Option<Arc<Replays>>,
 }
 
 /// The size and time of a log entry. If they change, the table was made anew or its log was cleaned up.
@@ -50,7 +54,12 @@ impl Log {
                 "a Delta table's path cannot hold an escape such as %20, as {path} does; choose another"
             )));
         }
-        Ok(Self { table: table.clone(), folder: table.join(super::LOG_FOLDER)? })
+        Ok(Self { table: table.clone(), folder: table.join(super::LOG_FOLDER)?, replays: None })
+    }
+
+    /// Reuses snapshots, at the price of listing the whole log for each. A stream's sink cannot afford that.
+    pub(super) fn reusing(self, replays: &Arc<Replays>) -> Self {
+        Self { replays: Some(Arc::clone(replays)), ..self }
     }
 
     pub(super) fn entry(&self, version: u64) -> Result<Location> {
@@ -59,6 +68,12 @@ impl Log {
 
     pub(super) fn stamp(&self, version: u64) -> Result<Stamp> {
         Ok(self.entry(version)?.info()?.map(|file| (file.size, file.modified_micros)))
+    }
+
+    /// A hash of the version's entry, if that is still there. A table that is put back from a copy repeats its numbers.
+    pub(super) fn mark(&self, version: u64) -> Result<Option<String>> {
+        let hash = |_| Ok(format!("{:016x}", xxh3_64(&self.entry(version)?.read()?)));
+        self.stamp(version)?.map(hash).transpose()
     }
 
     /// The highest version in the log, or `None` if there is no table. It lists the whole log.
@@ -183,8 +198,27 @@ impl Log {
 
     /// The table at `version`, or as it is now.
     pub(super) fn snapshot(&self, version: Option<u64>) -> Result<Arc<Snapshot>> {
-        let store = self.store()?;
-        self.wait(Snapshot::try_new(store.as_ref(), version)).map(Arc::new)
+        let replay = || self.wait(Snapshot::try_new(self.store()?.as_ref(), version)).map(Arc::new);
+        let Some(replays) = &self.replays else { return replay() };
+        let Some(origin) = self.origin(version)? else { return replay() };
+        if let Some(snapshot) = replays.find(&origin) {
+            return Ok(snapshot);
+        }
+        let snapshot = replay()?;
+        // Another writer may have committed since the listing.
+        if snapshot.version() == origin.version {
+            replays.keep(origin, &snapshot);
+        }
+        Ok(snapshot)
+    }
+
+    /// The listing shows a clean-up. Its times may be in whole seconds, so the mark shows a table that was made anew.
+    fn origin(&self, version: Option<u64>) -> Result<Option<Origin>> {
+        let files = self.files(|_| true)?.collect_vec();
+        let Some(latest) = files.iter().map(|(version, _)| *version).max() else { return Ok(None) };
+        let listing = files.iter().map(|(_, file)| (file.location.name(), file.size, file.modified_micros));
+        let log = json!([self.table.to_string(), listing.collect_vec(), self.mark(latest)?]);
+        Ok(Some(Origin { version: version.unwrap_or(latest), log: xxh3_128(log.to_string().as_bytes()) }))
     }
 
     /// The last batch that `app_id` had written as of `version`.

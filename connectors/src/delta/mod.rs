@@ -8,6 +8,7 @@ mod actions;
 mod columns;
 mod history;
 mod log;
+mod replays;
 mod scan;
 mod shape;
 mod sink;
@@ -26,11 +27,14 @@ use tailrace_engine::{DataFrame, Result};
 
 pub(crate) const LOG_FOLDER: &str = "_delta_log";
 
-pub(crate) struct DeltaFormat;
+#[derive(Default)]
+pub(crate) struct DeltaFormat {
+    replays: Arc<replays::Replays>,
+}
 
 impl Format for DeltaFormat {
     fn table(&self, request: &TableRequest<'_>) -> Result<Arc<dyn Table>> {
-        Ok(Arc::new(table::DeltaTable::new(request)?))
+        Ok(Arc::new(table::DeltaTable::new(request, &self.replays)?))
     }
 
     fn sink(&self, request: &SinkRequest<'_>) -> Result<Box<dyn Sink>> {
@@ -38,7 +42,7 @@ impl Format for DeltaFormat {
     }
 
     fn edit(&self, request: &EditRequest<'_>) -> Result<DataFrame> {
-        sink::edit::run(request)
+        sink::edit::run(request, &log::Log::of(&request.path)?.reusing(&self.replays))
     }
 
     fn home(&self) -> Home {

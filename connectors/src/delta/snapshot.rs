@@ -38,7 +38,7 @@ struct Files {
 impl DeltaSnapshot {
     pub(super) fn new(log: &Log, version: Option<u64>, schema: SchemaRef) -> Result<Self> {
         let snapshot = log.snapshot(version)?;
-        let (shape, mark) = (Shape::of_snapshot(&snapshot)?, mark_of(log, snapshot.version())?);
+        let (shape, mark) = (Shape::of_snapshot(&snapshot)?, log.mark(snapshot.version())?);
         Ok(Self { log: log.clone(), shape, mark, snapshot, schema })
     }
 
@@ -53,7 +53,7 @@ impl DeltaSnapshot {
         let parts = id.strip_prefix(&self.lineage()).and_then(|rest| rest.split_once('/'));
         match parts.and_then(|(version, mark)| Some((version.parse().ok()?, mark))) {
             Some((version, mark)) if version <= self.snapshot.version() => {
-                Ok(mark_of(&self.log, version)?.is_none_or(|own| own == mark).then_some(version))
+                Ok(self.log.mark(version)?.is_none_or(|own| own == mark).then_some(version))
             }
             _ => Ok(None),
         }
@@ -101,12 +101,6 @@ impl DeltaSnapshot {
             removed: self.listed(removed),
         })
     }
-}
-
-/// A hash of the version's log entry, if that is still there. A table that is put back from a copy repeats its numbers.
-fn mark_of(log: &Log, version: u64) -> Result<Option<String>> {
-    let hash = |_| Ok(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&log.entry(version)?.read()?)));
-    log.stamp(version)?.map(hash).transpose()
 }
 
 fn bytes_of(files: &[Identity]) -> u64 {

@@ -12,6 +12,7 @@ use tailrace_sql::catalog::Structure;
 
 use super::history::{changes_between, last_version, version_as_of};
 use super::log::{Log, Stamp};
+use super::replays::Replays;
 use super::scan::Scanner;
 use super::snapshot::DeltaSnapshot;
 use super::source::{DeltaSource, Loaded, Start, StreamOptions};
@@ -29,10 +30,10 @@ pub(super) struct DeltaTable {
 }
 
 impl DeltaTable {
-    pub(super) fn new(request: &TableRequest<'_>) -> Result<Self> {
+    pub(super) fn new(request: &TableRequest<'_>, replays: &Arc<Replays>) -> Result<Self> {
         let path =
             request.path.ok_or_else(|| Error::invalid("the delta source needs a path; give the table's"))?;
-        let log = Log::of(&request.session.locate(path)?)?;
+        let log = Log::of(&request.session.locate(path)?)?.reusing(replays);
         let owner =
             if request.streaming { "a stream of a Delta table" } else { "a batch read of a Delta table" };
         let mut options = request.options.reader(owner);

@@ -1,5 +1,6 @@
 mod compaction;
 mod definition;
+mod replays;
 
 use std::fs;
 use std::time::{Duration, SystemTime};

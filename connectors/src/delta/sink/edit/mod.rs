@@ -23,29 +23,28 @@ use transaction::Transaction;
 /// How often a statement is worked out, while other writers keep changing what it has read.
 const MAX_ATTEMPTS: usize = 10;
 
-pub(in crate::delta) fn run(request: &EditRequest<'_>) -> Result<DataFrame> {
-    let log = Log::of(&request.path)?;
+pub(in crate::delta) fn run(request: &EditRequest<'_>, log: &Log) -> Result<DataFrame> {
     let exists = log.latest_version()?.is_some();
     let report = match request.edit {
         Edit::Create(structure, on_existing) => {
             let structure = &create::with_casts(request.session, structure)?;
             match (exists, *on_existing == OnExisting::Replace && !structure.columns.is_empty()) {
-                (false, _) => create::create(request, &log, structure),
-                (true, true) => commit(request, &log, |it| create::replace(it, structure)),
-                (true, false) => create::adopt(request, &log, structure),
+                (false, _) => create::create(request, log, structure),
+                (true, true) => commit(request, log, |it| create::replace(it, structure)),
+                (true, false) => create::adopt(request, log, structure),
             }
         }
         _ if !exists => Err(log.missing()),
-        Edit::Detail => history::detail(&log),
-        Edit::History(limit) => history::describe(&log, *limit),
+        Edit::Detail => history::detail(log),
+        Edit::History(limit) => history::describe(log, *limit),
         Edit::Vacuum { hours, is_dry_run } => {
-            vacuum::run(&Transaction::begin(request, &log)?, *hours, *is_dry_run)
+            vacuum::run(&Transaction::begin(request, log)?, *hours, *is_dry_run)
         }
-        Edit::Rows(edit) => commit(request, &log, |it| rows::change(it, edit)),
-        Edit::Truncate => commit(request, &log, rows::truncate),
-        Edit::Alter(alteration) => commit(request, &log, |it| alter::run(it, alteration)),
-        Edit::Restore(moment) => commit(request, &log, |it| restore::run(it, moment)),
-        Edit::Optimize { order_by } => commit(request, &log, |it| optimize::run(it, order_by)),
+        Edit::Rows(edit) => commit(request, log, |it| rows::change(it, edit)),
+        Edit::Truncate => commit(request, log, rows::truncate),
+        Edit::Alter(alteration) => commit(request, log, |it| alter::run(it, alteration)),
+        Edit::Restore(moment) => commit(request, log, |it| restore::run(it, moment)),
+        Edit::Optimize { order_by } => commit(request, log, |it| optimize::run(it, order_by)),
     };
     report?.into_frame(request.session)
 }
