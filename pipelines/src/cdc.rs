@@ -8,7 +8,7 @@ use tailrace_sql::Column;
 use tailrace_sql::catalog::Structure;
 use tailrace_sql::functions::{call, expr, lit, when};
 use tailrace_sql::pipeline::{Changes, Selection};
-use tailrace_sql::types::quote_name;
+use tailrace_sql::types::{quote_name, varchar_length};
 
 use crate::expectations::Judged;
 use crate::graph::columns::{self, column};
@@ -77,32 +77,42 @@ pub(crate) fn events(node: &Node, changes: &Changes, rows: &DataFrame) -> Result
         Judged::selecting(&rows, columns.collect(), &node.expectations, Some(&!is_upsert(operation)))?;
     let sequenced = format!("({}) IS NOT NULL", changes.sequence);
     let mut judged = judged.requiring("SEQUENCE BY", &sequenced, column(SEQUENCE).is_not_null())?;
-    for (name, condition) in rules(&node.table.structure, changes, &given) {
-        // One about a column that only the target has is left to that.
-        if judged.rows.filter(expr(&condition)).is_ok() {
-            judged =
-                judged.requiring(&name, &condition, (!is_upsert(column(OPERATION))).or(expr(&condition)))?;
+    let carried = carried(changes, &Structure::of(&rows.select(own.iter().map(|it| column(it)))?.schema()))?;
+    for (name, condition) in rules(&node.table.structure, &given) {
+        let resolves = |rows: Result<DataFrame>| rows.and_then(|rows| rows.filter(expr(&condition))).is_ok();
+        // One about a column that only the target has is left to that, and so is one about a null that is to be filled.
+        if resolves(Ok(judged.rows.clone())) {
+            let needed = carried.iter().filter(|it| !resolves(judged.rows.drop([it.as_str()])));
+            let exempt = needed.fold(!is_upsert(column(OPERATION)), |all, it| all.or(column(it).is_null()));
+            judged = judged.requiring(&name, &condition, exempt.or(expr(&condition)))?;
         }
     }
     Ok(judged)
 }
 
 /// What the target would refuse, by name. Events are kept for good, so such a one must not get among them.
-fn rules(target: &Structure, changes: &Changes, given: &Structure) -> Vec<(String, String)> {
+fn rules(target: &Structure, given: &Structure) -> Vec<(String, String)> {
     let is_text =
         |name: &&String| given.position(name).is_ok_and(|at| given.columns[at].sql_type == "STRING");
     let partitions = target.partition_by.iter().filter(is_text);
     let mut rules = Vec::from_iter(
         partitions.map(|name| ("PARTITIONED BY".to_owned(), format!("NOT {} <=> ''", quote_name(name)))),
     );
-    if changes.ignores_nulls.is_none() {
-        let required = target.columns.iter().filter(|column| column.is_required);
-        rules.extend(
-            required.map(|it| ("NOT NULL".to_owned(), format!("{} IS NOT NULL", quote_name(&it.name)))),
-        );
-        rules.extend(target.checks.clone());
+    for column in &target.columns {
+        let name = quote_name(&column.name);
+        rules.extend(column.is_required.then(|| ("NOT NULL".to_owned(), format!("{name} IS NOT NULL"))));
+        let fits = |most| (column.sql_type.clone(), format!("{name} IS NULL OR length({name}) <= {most}"));
+        rules.extend(varchar_length(&column.sql_type).map(fits));
     }
+    rules.extend(target.checks.clone());
     rules
+}
+
+/// The columns in which a null stands for the value before it.
+fn carried(changes: &Changes, own: &Structure) -> Result<Vec<String>> {
+    let Some(selection) = &changes.ignores_nulls else { return Ok(Vec::new()) };
+    let keys = chosen(&Selection::Only(changes.keys.clone()), own)?;
+    Ok(chosen(selection, own)?.into_iter().filter(|name| !keys.contains(name)).collect())
 }
 
 /// SQL for a text that differs whenever one of these values does.
@@ -137,10 +147,10 @@ pub(crate) fn target(changes: &Changes, events: &DataFrame) -> Result<DataFrame>
     if changes.history.is_some() || changes.ignores_nulls.is_some() {
         steps.push(first_of(format!("{by_key}, {SEQUENCE} ORDER BY {OPERATION}")));
     }
-    if let Some(selection) = &changes.ignores_nulls {
+    if changes.ignores_nulls.is_some() {
         // Nothing is carried past a delete.
-        let carried = chosen(selection, &own)?;
-        let value = |name: &String| match (quote_name(name), carried.contains(name) && !keys.contains(name)) {
+        let carried = carried(changes, &own)?;
+        let value = |name: &String| match (quote_name(name), carried.contains(name)) {
             (name, false) => name,
             (name, true) => format!(
                 "last_value(IF({OPERATION} = {UPSERT}, {name}, NULL), true) \

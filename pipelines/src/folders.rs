@@ -22,6 +22,15 @@ pub(crate) struct Folders(Location);
 #[derive(Clone)]
 pub(crate) struct FlowFolders(Location);
 
+/// What a flow has left there.
+#[derive(Default)]
+pub(crate) struct Past {
+    /// If it has run as a stream.
+    pub(crate) checkpoint: Option<Location>,
+    /// Whether it has run as a `ONCE` flow.
+    pub(crate) is_done: bool,
+}
+
 impl Folders {
     pub(crate) fn of(caller: Caller<'_>, table: &Definition) -> Result<Self> {
         caller.session().locate(table.path().unwrap_or_default()).map(Self)
@@ -76,6 +85,13 @@ impl FlowFolders {
     /// The file that says that a `ONCE` flow has run.
     pub(crate) fn done(&self, flow: &str) -> Result<Location> {
         Ok(self.0.join(&format!("{}{}", Self::DONE, escaped(flow)))?)
+    }
+
+    pub(crate) fn past(&self, flow: &str) -> Result<Past> {
+        let (checkpoint, is_done) = (self.checkpoint(flow)?, self.done(flow)?.info()?.is_some());
+        let listing = checkpoint.list()?;
+        let is_empty = listing.folders.is_empty() && listing.files.is_empty();
+        Ok(Past { checkpoint: (!is_empty).then_some(checkpoint), is_done })
     }
 
     /// Those of `flows` that have never run, if some other flow has.

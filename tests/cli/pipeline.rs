@@ -1,10 +1,11 @@
 //! `tailrace pipeline`, and the corpus of pipelines. `tests/corpus/README.md` has its format.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Scratch, assert_same_rows, in_checkout};
+use super::{BINARY, Finished, Scratch, assert_same_rows, in_checkout};
 
 fn texts(list: &Value) -> Vec<&str> {
     list.as_array().into_iter().flatten().map(|text| text.as_str().unwrap()).collect()
@@ -72,6 +73,42 @@ fn a_new_pipeline_validates_runs_and_reports_its_quality() {
     assert!(events.iter().any(|it| it["details"]["planning_information"]["technique"] == "NO_OP"));
     let updates = scratch.query("SELECT count(DISTINCT origin.update_id) AS n FROM event_log(TABLE(totals))");
     assert_same_rows(&updates, &[json!({"n": 2})]);
+}
+
+#[test]
+fn a_terminal_shows_rows_and_quality_while_a_continuous_update_runs() {
+    let scratch = Scratch::new();
+    scratch.run(&["pipeline", "init", "."]).succeeded();
+    let mut python = Command::new("python3");
+    python.arg(in_checkout("tests/cli/watch_terminal.py")).args(["1 dropped", BINARY]);
+    python.args(["pipeline", "run", "--continuous", "--production"]).current_dir(scratch.path(""));
+    let screen = Finished::from(python.output().unwrap()).succeeded().stdout;
+    assert!(screen.contains("totals") && !screen.contains("The update"), "{screen}");
+}
+
+#[test]
+fn only_the_failed_tables_run_again() {
+    let scratch = Scratch::new();
+    let run = |divisor: &str, flags: &[&str]| {
+        let sql = "CREATE LIVE TABLE good AS SELECT 1 AS n; CREATE LIVE TABLE bad AS SELECT 6 DIV ? AS n FROM range(1)";
+        scratch.write("p.sql", sql.replace('?', divisor));
+        scratch.run(&[&["pipeline", "run", "p.sql"], flags].concat())
+    };
+    run("id", &[]).failed(1, &["`bad`"]);
+    let board = run("2", &["--failed"]).succeeded().stderr;
+    assert!(board.contains("bad") && !board.contains("good"), "{board}");
+}
+
+#[test]
+fn the_scheduler_refreshes_what_is_due() {
+    let scratch = Scratch::new();
+    scratch.query(
+        "CREATE TABLE t AS SELECT 1 AS n; CREATE MATERIALIZED VIEW later SCHEDULE EVERY 1 WEEK AS TABLE t;
+         CREATE MATERIALIZED VIEW due SCHEDULE CRON '* * * * * ?' AS TABLE t; INSERT INTO t VALUES (2); TABLE t",
+    );
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    scratch.run(&["schedule", "--once"]).succeeded();
+    assert_eq!(["due", "later"].map(|view| scratch.query(&format!("TABLE {view}")).len()), [2, 1]);
 }
 
 #[test]

@@ -11,6 +11,7 @@ use tailrace_engine::connector::{Split, Table};
 use tailrace_engine::datasets::{Difference, Rewrite, Snapshot};
 use tailrace_engine::{Result, Session};
 use tailrace_sql::catalog::Structure;
+use tailrace_sql::types::schema_ddl;
 
 use super::actions::Identity;
 use super::log::Log;
@@ -23,6 +24,8 @@ use super::source::Commit;
 pub(super) struct DeltaSnapshot {
     log: Log,
     snapshot: Arc<LogSnapshot>,
+    /// The version that was asked for, if not the latest.
+    pinned: Option<u64>,
     shape: Shape,
     mark: Option<String>,
     /// The columns that are read.
@@ -39,7 +42,7 @@ impl DeltaSnapshot {
     pub(super) fn new(log: &Log, version: Option<u64>, schema: SchemaRef) -> Result<Self> {
         let snapshot = log.snapshot(version)?;
         let (shape, mark) = (Shape::of_snapshot(&snapshot)?, log.mark(snapshot.version())?);
-        Ok(Self { log: log.clone(), shape, mark, snapshot, schema })
+        Ok(Self { log: log.clone(), pinned: version, shape, mark, snapshot, schema })
     }
 
     /// What two versions share if their files mean the same.
@@ -110,6 +113,10 @@ fn bytes_of(files: &[Identity]) -> u64 {
 impl Snapshot for DeltaSnapshot {
     fn id(&self) -> String {
         format!("{}{}/{}", self.lineage(), self.snapshot.version(), self.mark.as_deref().unwrap_or_default())
+    }
+
+    fn request(&self) -> String {
+        json!([self.log.table.to_string(), self.pinned, schema_ddl(&self.schema)]).to_string()
     }
 
     fn rows(&self) -> Arc<dyn Table> {

@@ -6,6 +6,7 @@ use arrow::datatypes::{Field, Fields, Schema};
 use serde_json::{Value, json};
 use tailrace_engine::{Error, Result};
 use tailrace_sql::catalog::{ColumnDefinition, Structure};
+use tailrace_sql::types::varchar_length;
 
 use super::sink::spelling::{check_storable, struct_json};
 
@@ -55,11 +56,6 @@ pub(super) fn structure_of(fields: &Fields, partition_by: &[String], properties:
         }
     }
     structure
-}
-
-/// The most characters of a `VARCHAR(n)`.
-pub(super) fn varchar_length(sql_type: &str) -> Option<u32> {
-    sql_type.to_lowercase().replace(' ', "").strip_prefix("varchar(")?.strip_suffix(')')?.parse().ok()
 }
 
 /// A column as a `metaData` action spells it.

@@ -14,6 +14,9 @@ pub trait Snapshot: Send + Sync {
     /// A text that no other version of any table has.
     fn id(&self) -> String;
 
+    /// What was asked for: the table, its columns and any version. Two that agree in it differ only in when they were taken.
+    fn request(&self) -> String;
+
     /// Its rows, which stay as they are whatever becomes of the table.
     fn rows(&self) -> Arc<dyn Table>;
 

@@ -95,6 +95,25 @@ pub(crate) fn wanted(node: &Node, given: &[SchemaRef]) -> Result<Structure> {
     Ok(table)
 }
 
+/// With the columns that the dataset names and no flow gives, from the table that its `ONCE` flows have filled.
+pub(crate) fn with_declared(
+    node: &Node,
+    mut given: Vec<SchemaRef>,
+    filled: Option<&Structure>,
+) -> Result<Vec<SchemaRef>> {
+    let Some(mut filled) = filled.cloned() else { return Ok(given) };
+    let (declared, known) = (&node.table.structure, union(&given)?);
+    let names =
+        declared.columns.iter().map(|it| &it.name).chain(&declared.partition_by).chain(&declared.cluster_by);
+    let lacking =
+        names.filter(|name| known.position(name).is_err()).map(|it| it.to_lowercase()).collect_vec();
+    filled.columns.retain(|column| lacking.contains(&column.name.to_lowercase()));
+    if !filled.columns.is_empty() {
+        given.push(filled.schema()?.into());
+    }
+    Ok(given)
+}
+
 /// What a table that keeps its rows becomes, and how. A column that is no longer wanted stays, and gets nulls.
 pub(crate) fn evolved(table: &Structure, wanted: &Structure) -> Result<(Structure, Vec<Alteration>)> {
     let needs_refresh =

@@ -13,6 +13,8 @@ use crate::definition::{Dataset, Flow, Scope, Source, TRIGGER_INTERVAL, interval
 use crate::folders::GENERATION;
 
 const RESET_ALLOWED: &str = "pipelines.reset.allowed";
+/// How Databricks' properties begin that only tune its own upkeep, in lower case.
+const TUNING: [&str; 3] = ["pipelines.autooptimize.", "pipelines.cdc.tombstone", "pipelines.channel"];
 
 pub(crate) struct Node {
     /// In full.
@@ -135,9 +137,7 @@ impl Node {
                 "a dataset is a Delta table, and takes no OPTIONS; remove USING and those",
             ));
         }
-        if let Some(own) = structure.properties.keys().find(|key| key.eq_ignore_ascii_case(GENERATION)) {
-            return Err(Error::invalid(format!("the property '{own}' is set by its updates; remove it")));
-        }
+        structure.properties.keys().try_for_each(|key| check_property(key))?;
         let is_bare = Structure { columns: Vec::new(), ..structure.clone() } == Structure::default();
         let has_rules =
             !(self.expectations.is_empty() && options.is_empty() && keys.is_empty() && policy.is_empty());
@@ -178,6 +178,22 @@ impl Node {
 impl NodeFlow {
     pub(crate) fn locate(&self, error: Error) -> Error {
         if self.is_inline { error } else { error.context(format_args!("flow `{}`", self.name)) }
+    }
+}
+
+/// A misspelled property could leave a table open to a full refresh.
+fn check_property(key: &str) -> Result<()> {
+    match key.to_lowercase().as_str() {
+        GENERATION => Err(Error::invalid(format!("the property '{key}' is set by its updates; remove it"))),
+        RESET_ALLOWED | TRIGGER_INTERVAL => Ok(()),
+        lower if TUNING.iter().any(|start| lower.starts_with(start)) => {
+            tracing::warn!("the property '{key}' has no effect");
+            Ok(())
+        }
+        lower if lower.starts_with("pipelines.") => Err(Error::unsupported(format!(
+            "the property '{key}' is not supported; a dataset's own are '{RESET_ALLOWED}' and '{TRIGGER_INTERVAL}'"
+        ))),
+        _ => Ok(()),
     }
 }
 

@@ -144,7 +144,10 @@ impl Resolver {
                 let events = session.create_data_frame(resolved.changes.schema()?.into(), Vec::new())?;
                 columns::wanted(node, &[cdc::target(changes, &events)?.schema()])?
             }
-            None => columns::wanted(node, &given)?,
+            None => {
+                let finished = table.as_ref().filter(|_| flows.len() < node.flows.len());
+                columns::wanted(node, &columns::with_declared(node, given, finished)?)?
+            }
         };
         let table = match table.filter(|_| purpose == Purpose::Appends) {
             Some(table) => columns::evolved(&table, &resolved.structure)?.0,
@@ -164,16 +167,22 @@ impl Resolver {
         flow: &NodeFlow,
         folders: Option<&FlowFolders>,
     ) -> Result<Option<DataFrame>> {
-        let mut schemas = None;
-        if let Some(folders) = folders {
-            if flow.is_once && folders.done(&flow.name)?.info()?.is_some() {
-                return Ok(None);
-            }
-            schemas = Some(folders.checkpoint(&flow.name)?)
-                .filter(|it| it.list().is_ok_and(|it| !it.folders.is_empty()));
+        let past = folders.map(|folders| folders.past(&flow.name)).transpose()?.unwrap_or_default();
+        if flow.is_once && past.is_done {
+            return Ok(None);
         }
-        let rows =
-            columns::named(node, flow, flow.source.rows(&session_for(&flow.scope, self, schemas.as_ref()))?)?;
+        let session = session_for(&flow.scope, self, past.checkpoint.as_ref());
+        let rows = columns::named(node, flow, flow.source.rows(&session)?)?;
+        let is_new = !past.is_done && past.checkpoint.is_none();
+        if !is_new
+            && (flow.is_once || rows.is_streaming())
+            && rows.is_streaming() != past.checkpoint.is_some()
+        {
+            return Err(Error::invalid(
+                "it has changed between a stream and a batch query, and would write its rows again; \
+                 undo that, or run a full refresh, or give it a new name",
+            ));
+        }
         match (node.kind, rows.is_streaming() || flow.is_once) {
             (DatasetKind::MaterializedView, true) => {
                 Err(Error::invalid("its query reads a stream; remove STREAM, or make it a streaming table"))

@@ -79,7 +79,8 @@ pub(crate) fn run(graph: Graph, update: &Update) -> Result<()> {
     run.events.add(None, None, EventKind::State(State::Running));
     if is_resumed {
         let text = "this finishes a full refresh that was cut short, and empties no table a second time. \
-                    If a source has changed since, ask for another afterwards";
+                    If a source has changed since, ask for another once this has succeeded, \
+                    or for one of just the tables that read it";
         run.events.add(None, None, EventKind::Warning(text.to_owned()));
     }
     let (has_ended, began) = (Stopper::default(), plan.graph.session.caller().now_micros());

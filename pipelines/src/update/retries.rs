@@ -31,8 +31,10 @@ impl Run<'_> {
         work: impl Fn() -> Result<()> + Sync,
     ) -> Result<()> {
         let default = if is_continuous { u32::MAX } else { DEFAULT_RETRIES };
+        let node = self.node(index);
+        let own = node.flows.iter().find(|it| Some(it.name.as_str()) == flow).and_then(|it| it.scope.retries);
         let allowed =
-            if self.update.is_production { self.node(index).scope.retries.unwrap_or(default) } else { 0 };
+            if self.update.is_production { own.or(node.scope.retries).unwrap_or(default) } else { 0 };
         let mut retries = 0;
         loop {
             let (began, outcome) = (Instant::now(), Caller::with_deep_stack(&work));

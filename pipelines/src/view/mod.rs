@@ -153,6 +153,8 @@ impl<'a> Refresh<'a> {
     fn pinned(&mut self) -> Result<LogicalPlan> {
         with_tables(self.rows.plan(), |table| {
             let Some(snapshot) = table.snapshot()? else { return Ok(table) };
+            let mut taken = self.inputs.iter().filter_map(|input| input.snapshot.clone());
+            let snapshot = taken.find(|it| it.request() == snapshot.request()).unwrap_or(snapshot);
             let table = snapshot.rows();
             self.sources.push(snapshot.id());
             self.inputs.push(Input { table: Arc::clone(&table), snapshot: Some(snapshot), is_stage: false });

@@ -46,12 +46,19 @@ impl Parser<'_> {
     fn create_dataset_or_flow(&mut self) -> Result<Option<DatasetStatement>> {
         let (created, text) = self.as_written(|parser| {
             parser.advance();
+            let says_replace = parser.sees("OR REPLACE");
             let replaces = parser.eat_any(&["OR REFRESH", "OR REPLACE"]).is_some();
             if parser.eat("FLOW") {
                 return parser.create_flow().map(|flow| Some(DatasetStatement::Flow(flow)));
             }
             let is_private = parser.eat_any(&["PRIVATE", "TEMPORARY", "TEMP"]).is_some();
             let kind = parser.dataset_kind().or_else(|| parser.eat_view_with_expectations());
+            if says_replace && kind == Some(DatasetKind::StreamingTable) {
+                return Err(Error::invalid(
+                    "a streaming table keeps its rows, so it takes no OR REPLACE; \
+                     write OR REFRESH, and run a full refresh if the rows should go",
+                ));
+            }
             let dataset = kind.map(|kind| parser.create_dataset(kind, replaces, is_private)).transpose()?;
             Ok(dataset.map(|dataset| DatasetStatement::Create(dataset, String::new())))
         })?;

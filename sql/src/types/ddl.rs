@@ -47,6 +47,11 @@ pub fn parse_schema(ddl: &str) -> Result<Schema> {
     Ok(Schema::new(fields))
 }
 
+/// The most characters of a `VARCHAR(n)`.
+pub fn varchar_length(sql_type: &str) -> Option<u32> {
+    sql_type.to_lowercase().replace(' ', "").strip_prefix("varchar(")?.strip_suffix(')')?.parse().ok()
+}
+
 /// Reads one type, such as `DECIMAL(8, 2)` or `MAP<STRING, INT>`.
 pub fn parse_type(ddl: &str) -> Result<DataType> {
     let mut parser = Parser { ddl, rest: ddl };

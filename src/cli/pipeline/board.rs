@@ -1,11 +1,14 @@
 //! What a person sees of an update: a line for each dataset, redrawn as it goes, and once more at its end.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use itertools::Itertools;
 use tailrace::pipeline::{Event, EventKind, Outline, State, Tally, Technique};
 use unicode_width::UnicodeWidthStr;
+
+/// A burst of events is drawn only in part, so the last of them needs a later redraw.
+const REDRAW_PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) struct Board {
     bar: Option<ProgressBar>,
@@ -30,6 +33,7 @@ impl Board {
             bar.set_style(style);
             // This target draws nothing unless it is a terminal.
             bar.set_draw_target(ProgressDrawTarget::stderr());
+            bar.enable_steady_tick(REDRAW_PAUSE);
         }
         Self { bar, began: Instant::now(), lines: Vec::new(), end: "failed" }
     }

@@ -163,20 +163,35 @@ fn a_microsecond_makes_a_version() {
 
 #[test]
 fn an_event_that_the_target_refuses_is_not_kept() {
-    for bad in ["'x', 'p', 2", "NULL, 'p', 2", "'-1', 'p', 2", "'5', '', 2", "'5', 'p', NULL"] {
+    let plain =
+        ["'x', 'p', 2", "NULL, 'p', 2", "'-1', 'p', 2", "'5', '', 2", "'5', 'pq', 2", "'5', 'p', NULL"];
+    let ignoring =
+        [("'-1', NULL, 2", "IGNORE NULL UPDATES"), ("NULL, 'p', 2", "IGNORE NULL UPDATES ON (part)")];
+    for (bad, nulls) in plain.map(|bad| (bad, "")).into_iter().chain(ignoring) {
         let it = Warehouse::after(&format!(
             "CREATE TABLE feed (id INT, n STRING, part STRING, seq INT); INSERT INTO feed VALUES (1, '1', 'p', 1), (2, {bad})"
         ));
         let with = |clause: &str| {
             it.pipeline(&format!(
-                "CREATE STREAMING TABLE t (id INT, n INT NOT NULL, part STRING, seq INT, CONSTRAINT c CHECK (n > 0))
-                 PARTITIONED BY (part) FLOW AUTO CDC FROM STREAM feed KEYS (id) {clause} SEQUENCE BY seq"
+                "CREATE STREAMING TABLE t (id INT, n INT NOT NULL, part VARCHAR(1), seq INT, CONSTRAINT c CHECK (n > 0))
+                 PARTITIONED BY (part) FLOW AUTO CDC FROM STREAM feed KEYS (id) {clause} {nulls} SEQUENCE BY seq"
             ))
         };
         it.update(&with(""), Update::default()).failed(&["streaming table `t`"]);
         it.refresh(&with("WHERE id = 1"));
         assert_eq!(it.admin.shown("TABLE t"), "1 1 p 1", "{bad}");
     }
+}
+
+#[test]
+fn a_null_that_is_to_be_filled_breaks_no_constraint() {
+    let it =
+        Warehouse::after("CREATE TABLE feed AS SELECT * FROM VALUES (1, 5, 1), (1, NULL, 2) t(id, n, seq)");
+    it.refresh(&it.pipeline(
+        "CREATE STREAMING TABLE t (id INT, n INT NOT NULL, seq INT, CONSTRAINT c CHECK (coalesce(n, 0) > 0))
+         FLOW AUTO CDC FROM STREAM feed KEYS (id) IGNORE NULL UPDATES SEQUENCE BY seq",
+    ));
+    assert_eq!(it.admin.shown("TABLE t"), "1 5 2");
 }
 
 #[test]

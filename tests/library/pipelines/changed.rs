@@ -84,6 +84,44 @@ fn a_renamed_backfill_is_warned_of_and_a_whole_result_replaces_no_other_rows() {
 }
 
 #[test]
+fn a_flow_does_not_change_between_a_batch_and_a_stream() {
+    let batch = "INSERT ONCE INTO t BY NAME SELECT * FROM source";
+    let (stream, stream_once) = (
+        "INSERT INTO t BY NAME SELECT * FROM STREAM source",
+        "INSERT ONCE INTO t BY NAME SELECT * FROM STREAM source",
+    );
+    for (before, after, is_refused) in
+        [(batch, stream, true), (stream, batch, true), (stream_once, stream, false)]
+    {
+        let it = Warehouse::after(SOURCE);
+        let with = |flow: &str| it.pipeline(&format!("CREATE STREAMING TABLE t; CREATE FLOW f AS {flow}"));
+        it.refresh(&with(before));
+        let error = it.update(&with(after), Update::default()).outcome.err();
+        assert_eq!(
+            error.map(|it| it.to_string().contains("write its rows again")),
+            is_refused.then_some(true)
+        );
+        assert_eq!(it.admin.shown("TABLE t"), "0, 1, 2");
+        it.update(&with(after), Update::default().full_refresh_all()).outcome.unwrap();
+        assert_eq!(it.admin.shown("TABLE t"), "0, 1, 2");
+    }
+}
+
+#[test]
+fn a_column_that_only_a_finished_backfill_gave_keeps_its_type() {
+    for declared in ["(id COMMENT 'key', day)", "PARTITIONED BY (day)", "CLUSTER BY (day)"] {
+        let it = Warehouse::after(SOURCE);
+        let pipeline = it.pipeline(&format!(
+            "CREATE STREAMING TABLE t {declared}; CREATE FLOW old AS INSERT ONCE INTO t BY NAME SELECT 7L AS id, 1 AS day;
+             CREATE FLOW new AS INSERT INTO t BY NAME SELECT * FROM STREAM source WHERE id > 1"
+        ));
+        it.refresh(&pipeline);
+        it.refresh(&pipeline);
+        assert_eq!(it.admin.shown("SELECT id, day FROM t"), "2 null, 7 1", "{declared}");
+    }
+}
+
+#[test]
 fn a_table_does_not_move() {
     let it = Warehouse::after(SOURCE);
     let at = |folder: &str| {

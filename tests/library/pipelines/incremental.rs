@@ -1,7 +1,11 @@
 //! Materialized views equal their queries, and say how they were refreshed.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use tailrace::pipeline::{Technique, Update};
+use tailrace::testing::FaultyStore;
+use tailrace::{Environment, Session};
 use tailrace_checkpoint::faults::Dice;
 
 use super::Warehouse;
@@ -200,4 +204,32 @@ fn a_mean_of_integers_takes_a_delete_without_reading_the_other_rows() {
     it.admin.run("DELETE FROM t WHERE n = 9");
     first.iter().for_each(|file| std::fs::remove_file(file).unwrap());
     assert_eq!((first.len(), it.admin.shown("REFRESH MATERIALIZED VIEW v; TABLE v")), (1, "1.5".into()));
+}
+
+#[test]
+fn a_self_join_reads_one_version_of_a_table_that_keeps_changing() {
+    let it = Arc::new(Warehouse::after("CREATE TABLE t LOCATION '$here/t' AS SELECT 1 AS n"));
+    let (store, writer) = (FaultyStore::new(it.scratch.path("t"), 0), Arc::clone(&it));
+    store.before_each(move |operation| {
+        if operation.to_string().starts_with("list:_delta_log") {
+            let insert = || writer.admin.run("INSERT INTO t VALUES (1)");
+            std::thread::scope(|scope| scope.spawn(insert).join().unwrap());
+        }
+    });
+    let environment = Environment::default().with_warehouse(it.scratch.path("warehouse")).with_user("admin");
+    let session = Session::with_environment(environment.with_faults(&store)).unwrap();
+    let view = "CREATE MATERIALIZED VIEW v (gap, has_grown) AS SELECT a.n - b.n, a.n > 1
+        FROM (SELECT sum(n) AS n FROM t) a CROSS JOIN (SELECT sum(n) AS n FROM t) b";
+    session.sql(view).unwrap();
+    assert_eq!(it.admin.shown("TABLE v"), "0 true");
+}
+
+#[test]
+fn row_tracking_declares_no_delta_feature() {
+    let it = Warehouse::after(
+        "CREATE TABLE t (n INT) LOCATION '$here/t' TBLPROPERTIES (delta.enableRowTracking = true)",
+    );
+    let entry = std::fs::read_to_string(it.scratch.path("t/_delta_log/00000000000000000000.json")).unwrap();
+    assert!(!entry.contains("delta.enableRowTracking") && !entry.contains("rowTracking"), "{entry}");
+    assert!(it.admin.shown("SHOW TBLPROPERTIES t").contains("delta.enableRowTracking true"));
 }

@@ -1,8 +1,8 @@
 //! The modes of an update, its errors, and the Rust builder.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::channel;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::json;
@@ -104,7 +104,9 @@ fn a_continuous_update_follows_its_source_and_keeps_others_out() {
     let it = Warehouse::after(SOURCE);
     let pipeline = it.pipeline(
         "SET pipelines.trigger.interval = 100 milliseconds; CREATE STREAMING TABLE t AS SELECT * FROM STREAM source;
-         CREATE MATERIALIZED VIEW v AS SELECT sum(id) AS total FROM t",
+         SET pipelines.trigger.interval = 1 hour;
+         CREATE MATERIALIZED VIEW v TBLPROPERTIES ('pipelines.trigger.interval' = '100 milliseconds')
+         AS SELECT sum(id) AS total FROM t",
     );
     let (refreshed, refreshes) = channel();
     let update = Update::default().continuous().on_event(move |event| {
@@ -201,6 +203,11 @@ fn what_could_not_be_stored_is_refused_before_anything_is() {
     let refusals = [
         ("CREATE VIEW w AS TABLE LIVE.v", "no schema LIVE"),
         ("CREATE LIVE TABLE w TBLPROPERTIES ('tailrace.generation' = 'x') AS TABLE v", "set by its updates"),
+        (
+            "CREATE LIVE TABLE w TBLPROPERTIES ('pipelines.reset.alowed' = 'false') AS TABLE v",
+            "not supported",
+        ),
+        ("CREATE OR REPLACE STREAMING TABLE w AS SELECT * FROM STREAM source", "write OR REFRESH"),
     ];
     for (sql, words) in refusals {
         it.update(&it.pipeline(&format!("CREATE LIVE TABLE v AS TABLE source; {sql}")), Update::default())
@@ -241,4 +248,67 @@ fn a_branch_that_is_down_holds_up_no_other_and_joins_them_later() {
         (followed, running.join().unwrap())
     });
     assert_eq!((followed, it.admin.shown("TABLE after")), ([true; 3], "4".into()), "{outcome:?}");
+}
+
+#[test]
+fn a_triggered_update_waits_for_no_interval() {
+    let it = Warehouse::after(&format!("{SOURCE}; INSERT INTO source VALUES (3)"));
+    it.refresh(&it.pipeline(
+        "SET pipelines.trigger.interval = 1 day;
+         CREATE STREAMING TABLE t AS SELECT * FROM STREAM source WITH (maxFilesPerTrigger = 1)",
+    ));
+    assert_eq!(it.admin.shown("TABLE t"), "0, 1, 2, 3");
+}
+
+#[test]
+fn a_flow_has_its_own_number_of_retries() {
+    let it = Warehouse::after(SOURCE);
+    let down =
+        ScalarFunction::new("down", &["BIGINT"], "BIGINT", |_, _| Err(Error::external("it is down").into()));
+    it.admin.session.register_function(down).unwrap();
+    let pipeline = it.pipeline(
+        "CREATE STREAMING TABLE t; SET pipelines.maxFlowRetryAttempts = 1;
+         CREATE FLOW f AS INSERT INTO t BY NAME SELECT down(id) AS id FROM STREAM source",
+    );
+    let ran = it.update(&pipeline, Update::default().production());
+    ran.failed(&["it is down"]);
+    assert_eq!(ran.said("tried again"), 1);
+}
+
+#[test]
+fn private_datasets_feed_others_and_are_not_listed() {
+    let it = Warehouse::after(SOURCE);
+    it.refresh(&it.pipeline(
+        "CREATE OR REFRESH PRIVATE STREAMING TABLE a AS SELECT * FROM STREAM source;
+         CREATE TEMPORARY STREAMING TABLE b AS SELECT * FROM STREAM(a);
+         CREATE PRIVATE MATERIALIZED VIEW c AS TABLE b; CREATE TEMPORARY MATERIALIZED VIEW d AS TABLE c;
+         CREATE MATERIALIZED VIEW shown TBLPROPERTIES ('pipelines.autoOptimize.managed' = 'true') AS TABLE d",
+    ));
+    assert_eq!(it.admin.shown("SHOW TABLES"), "default shown false, default source false");
+    assert_eq!(it.admin.shown("TABLE shown"), "0, 1, 2");
+}
+
+#[test]
+fn independent_flows_run_side_by_side_and_share_the_memory_budget() {
+    let it = Warehouse::after("CREATE TABLE source AS SELECT 1L AS id; SET tailrace.threads = 2");
+    it.admin.session.set("tailrace.state.memory", 64 << 20).unwrap();
+    let ((here, from_here), (there, from_there)) = (channel(), channel());
+    let (mut pipeline, sessions) = (Pipeline::new("test"), Arc::new(Mutex::new(Vec::new())));
+    for (name, tell, hear) in [("a", here, Mutex::new(from_there)), ("b", there, Mutex::new(from_here))] {
+        let meet =
+            ScalarFunction::new(&format!("meet_{name}"), &["BIGINT"], "BIGINT", move |arguments, _| {
+                let _ = tell.send(());
+                hear.lock().unwrap().recv_timeout(PATIENCE)?;
+                Ok(arguments[0].clone())
+            });
+        it.admin.session.register_function(meet).unwrap();
+        let seen = Arc::clone(&sessions);
+        pipeline = pipeline.dataset(Dataset::streaming_table(name).query(move |session| {
+            seen.lock().unwrap().push(session.clone());
+            session.sql(&format!("SELECT meet_{name}(id) AS id FROM STREAM source"))
+        }));
+    }
+    it.refresh(&pipeline);
+    let budgets = Vec::from_iter(sessions.lock().unwrap().iter().rev().map(|it| it.caller().resources().1));
+    assert_eq!(budgets[..2], [32 << 20; 2]);
 }

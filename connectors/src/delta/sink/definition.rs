@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tailrace_engine::datasets::change_columns;
 use tailrace_engine::{Error, Result};
-use tailrace_sql::types::quote_name;
+use tailrace_sql::types::{quote_name, varchar_length};
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -20,7 +20,7 @@ use super::rules::Rule;
 use super::spelling::{add_fields, check_storable, fields_within, struct_json};
 use super::statistics::Indexed;
 use crate::delta::columns::position;
-use crate::delta::structure::{CONSTRAINT_PREFIX, GENERATION_KEY, LENGTH_KEY, Properties, varchar_length};
+use crate::delta::structure::{CONSTRAINT_PREFIX, GENERATION_KEY, LENGTH_KEY, Properties};
 
 const NTZ_FEATURE: &str = "timestampNtz";
 const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
