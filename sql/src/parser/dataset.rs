@@ -54,7 +54,7 @@ impl Parser<'_> {
             let is_private = parser.eat_any(&["PRIVATE", "TEMPORARY", "TEMP"]).is_some();
             let kind = parser.dataset_kind().or_else(|| parser.eat_view_with_expectations());
             if says_replace && kind == Some(DatasetKind::StreamingTable) {
-                return Err(Error::invalid(
+                return Err(Error::unsupported(
                     "a streaming table keeps its rows, so it takes no OR REPLACE; \
                      write OR REFRESH, and run a full refresh if the rows should go",
                 ));
