@@ -209,9 +209,9 @@ fn a_mean_of_integers_takes_a_delete_without_reading_the_other_rows() {
 #[test]
 fn a_self_join_reads_one_version_of_a_table_that_keeps_changing() {
     let it = Arc::new(Warehouse::after("CREATE TABLE t LOCATION '$here/t' AS SELECT 1 AS n"));
-    let (store, writer) = (FaultyStore::new(it.scratch.path("t"), 0), Arc::clone(&it));
+    let (store, writer) = (FaultyStore::new(it.scratch.path(""), 0), Arc::clone(&it));
     store.before_each(move |operation| {
-        if operation.to_string().starts_with("list:_delta_log") {
+        if operation.to_string().starts_with("list:t/_delta_log") {
             let insert = || writer.admin.run("INSERT INTO t VALUES (1)");
             std::thread::scope(|scope| scope.spawn(insert).join().unwrap());
         }

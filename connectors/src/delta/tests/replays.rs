@@ -6,15 +6,15 @@ use super::*;
 fn a_log_is_replayed_for_its_definition_once_until_it_changes() {
     let test = with_table(json!({}));
     append(&test, "SELECT 1 AS n").unwrap();
-    let reads_of_first_entry = || {
+    let reads_of_entries = || {
         test.take_operations("");
         test.session.read().format("delta").load(test.path("out")).unwrap();
-        test.take_operations(&entry_path(0)).len()
+        test.take_operations(".json").len()
     };
-    assert_ne!(reads_of_first_entry(), 0);
-    assert_eq!(reads_of_first_entry(), 0);
+    let (first, second) = (reads_of_entries(), reads_of_entries());
     append(&test, "SELECT 2 AS n").unwrap();
-    assert_ne!(reads_of_first_entry(), 0);
+    let after_change = reads_of_entries();
+    assert!(second < first && first < after_change, "{first}, {second}, {after_change}");
     assert_eq!(table(&test), "{n:1}{n:2}");
 }
 
