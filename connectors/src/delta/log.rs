@@ -233,8 +233,8 @@ impl Log {
     pub(super) fn live_files(&self, snapshot: &Snapshot) -> Result<Vec<LiveFile>> {
         let store = self.store()?;
         let (batches, views): (Vec<_>, Vec<_>) = self.wait(async {
-            let batches = snapshot.files(store.as_ref(), None).try_collect().await?;
-            Ok((batches, snapshot.file_views(store.as_ref(), None).try_collect().await?))
+            let batches = snapshot.files(store.as_ref(), None).try_collect();
+            futures::future::try_join(batches, snapshot.file_views(store.as_ref(), None).try_collect()).await
         })?;
         // A view gives only the decoded path, and writers differ in what they encode.
         let mut spellings = HashMap::new();

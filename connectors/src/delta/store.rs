@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use delta_kernel::Engine;
+use delta_kernel::{Engine, EvaluationHandler, JsonHandler, ParquetHandler, StorageHandler};
 use delta_kernel_engine::DefaultEngineBuilder;
 use delta_kernel_engine::executor::tokio::TokioMultiThreadExecutor;
+use delta_kernel_engine::json::DefaultJsonHandler;
 use deltalake_core::DeltaResult;
 use deltalake_core::kernel::transaction::TransactionError;
 use deltalake_core::logstore::{
@@ -19,8 +20,10 @@ use tailrace_engine::Result;
 use tailrace_engine::connector::Location;
 use uuid::Uuid;
 
-/// How many log entries are open at once. Each holds megabytes of a decoder's buffers, and the default is 1,000.
-const OPEN_ENTRIES: NonZero<usize> = NonZero::<usize>::MIN.saturating_add(3);
+/// How many of the log's files are open at once. Each holds a decoder's buffers, and the default is 1,000.
+const OPEN_FILES: NonZero<usize> = NonZero::<usize>::MIN.saturating_add(3);
+/// How many actions those buffers are made for. The default takes megabytes, and most entries hold a few actions.
+const ACTIONS_AT_ONCE: NonZero<usize> = NonZero::<usize>::MIN.saturating_add(63);
 
 pub(super) fn log_store(table: &Location) -> Result<LogStoreRef> {
     let (root, path) = table.in_store();
@@ -32,9 +35,36 @@ pub(super) fn log_store(table: &Location) -> Result<LogStoreRef> {
 /// It runs on the caller's runtime.
 pub(super) fn engine_over(store: Arc<dyn ObjectStore>) -> Arc<dyn Engine> {
     let executor = Arc::new(TokioMultiThreadExecutor::new(tokio::runtime::Handle::current()));
-    Arc::new(
-        DefaultEngineBuilder::new(store).with_task_executor(executor).with_buffer_size(OPEN_ENTRIES).build(),
-    )
+    let entries = DefaultJsonHandler::new(Arc::clone(&store), Arc::clone(&executor));
+    let usual = DefaultEngineBuilder::new(store).with_task_executor(executor).with_buffer_size(OPEN_FILES);
+    Arc::new(FrugalEngine {
+        entries: Arc::new(entries.with_buffer_size(OPEN_FILES).with_batch_size(ACTIONS_AT_ONCE)),
+        usual: Box::new(usual.build()),
+    })
+}
+
+/// The kernel's builder has one batch size, and checkpoints need a larger one than entries.
+struct FrugalEngine {
+    entries: Arc<dyn JsonHandler>,
+    usual: Box<dyn Engine>,
+}
+
+impl Engine for FrugalEngine {
+    fn json_handler(&self) -> Arc<dyn JsonHandler> {
+        Arc::clone(&self.entries)
+    }
+
+    fn evaluation_handler(&self) -> Arc<dyn EvaluationHandler> {
+        self.usual.evaluation_handler()
+    }
+
+    fn storage_handler(&self) -> Arc<dyn StorageHandler> {
+        self.usual.storage_handler()
+    }
+
+    fn parquet_handler(&self) -> Arc<dyn ParquetHandler> {
+        self.usual.parquet_handler()
+    }
 }
 
 /// The usual store, but for an engine that reads the log in bounded memory.

@@ -10,6 +10,7 @@ use deltalake_core::kernel::{Snapshot, StructType};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tailrace_engine::connector::WriteMode;
 use tailrace_engine::datasets::change_columns;
 use tailrace_engine::{Error, Result};
 use tailrace_sql::types::{quote_name, varchar_length};
@@ -23,7 +24,9 @@ use crate::delta::columns::position;
 use crate::delta::structure::{CONSTRAINT_PREFIX, GENERATION_KEY, LENGTH_KEY, Properties};
 
 const NTZ_FEATURE: &str = "timestampNtz";
-const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
+/// Commits between log checkpoints. A statement replays the log, so its figure is Spark's. A stream replays it only once.
+const STATEMENT_CHECKPOINT_INTERVAL: u64 = 10;
+const STREAM_CHECKPOINT_INTERVAL: u64 = 100;
 
 /// The writer features that we keep, that ask nothing of a writer that only adds and removes whole files, or whose use
 /// is refused where the table makes it.
@@ -54,10 +57,16 @@ pub(super) struct Definition {
     pub(super) properties: Properties,
     pub(super) rules: Vec<Rule>,
     pub(super) indexed: Indexed,
-    pub(super) checkpoint_interval: u64,
+    checkpoint_interval: Option<u64>,
 }
 
 impl Definition {
+    pub(super) fn is_checkpoint_due(&self, version: u64, mode: WriteMode) -> bool {
+        let is_stream = matches!(mode, WriteMode::Stream(_));
+        let default = if is_stream { STREAM_CHECKPOINT_INTERVAL } else { STATEMENT_CHECKPOINT_INTERVAL };
+        version > 0 && version.is_multiple_of(self.checkpoint_interval.unwrap_or(default))
+    }
+
     /// That of a new table for rows of `schema`. As in Spark, all its columns are nullable.
     pub(super) fn for_new_table(id: Uuid, schema: &Schema, partition_by: &[usize]) -> Result<Self> {
         check_storable(schema)?;
@@ -221,7 +230,7 @@ impl Definition {
         Ok(Self {
             partition_columns: Vec::deserialize(&metadata["partitionColumns"]).map_err(Error::external)?,
             rules: rules(&properties, &schema),
-            checkpoint_interval: known.checkpoint_interval.map_or(DEFAULT_CHECKPOINT_INTERVAL, u64::from),
+            checkpoint_interval: known.checkpoint_interval.map(u64::from),
             schema: Arc::new(schema),
             unlogged: Vec::new(),
             protocol,

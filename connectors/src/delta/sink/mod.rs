@@ -130,8 +130,8 @@ impl DeltaSink {
 
     /// It takes longer as the table grows, so no batch waits for it, and two never run at once.
     fn checkpoint_log_if_due(&mut self) {
-        if let Some(Head { version: Some(version @ 1..), definition, .. }) = &self.head
-            && version % definition.checkpoint_interval == 0
+        if let Some(Head { version: Some(version), definition, .. }) = &self.head
+            && definition.is_checkpoint_due(*version, self.settings.mode)
             && self.log_checkpoint.as_mut().is_none_or(Background::has_ended)
         {
             self.log_checkpoint = Some(self.settings.log.checkpoint_in_background(*version));

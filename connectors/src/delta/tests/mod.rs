@@ -231,6 +231,18 @@ fn log_checkpoints_follow_the_tables_interval_and_keep_the_transaction() {
 }
 
 #[test]
+fn by_default_a_tenth_commit_gets_a_log_checkpoint_unless_it_is_a_streams() {
+    let test = with_table(json!({}));
+    let query = start_copy(&test, "checkpoint");
+    (1..=10).for_each(|_| feed(&test, &query, "(1)").unwrap());
+    query.stop().unwrap();
+    (11..=20).for_each(|_| append(&test, "SELECT 1 AS n").unwrap());
+    let has_checkpoint =
+        |version| test.path(&entry_path(version).replace("json", "checkpoint.parquet")).exists();
+    assert_eq!([10, 20].map(has_checkpoint), [false, true]);
+}
+
+#[test]
 fn log_entries_are_cleaned_up_once_they_have_expired_and_only_then() {
     for (days, cleans_up, stays) in [(29, "true", true), (31, "true", false), (31, "false", true)] {
         let test =

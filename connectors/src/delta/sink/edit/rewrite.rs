@@ -67,7 +67,7 @@ pub(in crate::delta) fn run(
         return Err(Error::new(ErrorKind::ConcurrentRun, message));
     }
     let version = base.version() + 1;
-    if version.is_multiple_of(head.definition.checkpoint_interval) {
+    if head.definition.is_checkpoint_due(version, settings.mode) {
         // Dropping it waits for it.
         drop(log.checkpoint_in_background(version));
     }

@@ -116,7 +116,7 @@ impl<'a> Transaction<'a> {
                 Some(other) if passes.allows(&other, &removed) => version += 1,
                 Some(_) => break,
                 None => {
-                    if version % self.head.definition.checkpoint_interval == 0 {
+                    if self.head.definition.is_checkpoint_due(version, self.settings.mode) {
                         // Dropping it waits for it.
                         drop(log.checkpoint_in_background(version));
                     }
