@@ -214,10 +214,25 @@ impl Drop for StagedFile {
     }
 }
 
+/// Sends the last `bytes` on their way to the disk, so that the sync of a large file finds little left to wait for.
+///
+/// It is only advice: the pages stay in the cache, since they are dirty, and the sync reports any failure.
+#[cfg(target_os = "linux")]
+fn start_writeback(file: &File, bytes: usize) {
+    if let Ok(start) = file.metadata().map(|it| it.len().saturating_sub(bytes as u64)) {
+        let _ = rustix::fs::fadvise(file, start, None, rustix::fs::Advice::DontNeed);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_writeback(_: &File, _: usize) {}
+
 #[async_trait]
 impl MultipartUpload for StagedFile {
     fn put_part(&mut self, data: PutPayload) -> UploadPart {
-        Box::pin(std::future::ready(self.append(&data)))
+        Box::pin(std::future::ready(
+            self.append(&data).inspect(|()| start_writeback(&self.file, data.content_length())),
+        ))
     }
 
     async fn complete(&mut self) -> Result<PutResult> {

@@ -39,6 +39,7 @@ pub(super) struct Log {
 pub(super) type Stamp = Option<(u64, i64)>;
 
 /// A file that belongs to the table.
+#[derive(Clone)]
 pub(super) struct LiveFile {
     /// Its path exactly as the log spells it, since that spelling is what identifies it.
     pub(super) path: String,
@@ -231,6 +232,15 @@ impl Log {
     }
 
     pub(super) fn live_files(&self, snapshot: &Snapshot) -> Result<Vec<LiveFile>> {
+        if let Some(files) = self.replays.as_ref().and_then(|replays| replays.find_files(snapshot)) {
+            return Ok(files);
+        }
+        let files = self.replay_files(snapshot)?;
+        self.replays.iter().for_each(|replays| replays.keep_files(snapshot, &files));
+        Ok(files)
+    }
+
+    fn replay_files(&self, snapshot: &Snapshot) -> Result<Vec<LiveFile>> {
         let store = self.store()?;
         let (batches, views): (Vec<_>, Vec<_>) = self.wait(async {
             let batches = snapshot.files(store.as_ref(), None).try_collect();

@@ -6,8 +6,12 @@ use std::sync::Arc;
 use deltalake_core::kernel::Snapshot;
 use parking_lot::Mutex;
 
+use super::log::LiveFile;
+
 /// Enough for the tables of a statement. A snapshot holds a table's definition and the names of its log's files.
 const CAPACITY: usize = 16;
+/// A longer list of a table's files is not kept, since each comes with its statistics.
+const MAX_FILES: usize = 256;
 
 /// What a snapshot was built from.
 #[derive(PartialEq, Eq)]
@@ -17,17 +21,33 @@ pub(super) struct Origin {
     pub(super) log: u128,
 }
 
+struct Replay {
+    origin: Origin,
+    snapshot: Arc<Snapshot>,
+    files: Option<Vec<LiveFile>>,
+}
+
 #[derive(Default)]
-pub(super) struct Replays(Mutex<VecDeque<(Origin, Arc<Snapshot>)>>);
+pub(super) struct Replays(Mutex<VecDeque<Replay>>);
 
 impl Replays {
     pub(super) fn find(&self, origin: &Origin) -> Option<Arc<Snapshot>> {
-        self.0.lock().iter().find(|(known, _)| known == origin).map(|(_, snapshot)| Arc::clone(snapshot))
+        self.0.lock().iter().find(|it| it.origin == *origin).map(|it| Arc::clone(&it.snapshot))
     }
 
     pub(super) fn keep(&self, origin: Origin, snapshot: &Arc<Snapshot>) {
         let mut kept = self.0.lock();
         kept.truncate(CAPACITY - 1);
-        kept.push_front((origin, Arc::clone(snapshot)));
+        kept.push_front(Replay { origin, snapshot: Arc::clone(snapshot), files: None });
+    }
+
+    pub(super) fn find_files(&self, snapshot: &Snapshot) -> Option<Vec<LiveFile>> {
+        self.0.lock().iter().find(|it| std::ptr::eq(&*it.snapshot, snapshot))?.files.clone()
+    }
+
+    pub(super) fn keep_files(&self, snapshot: &Snapshot, files: &[LiveFile]) {
+        if let Some(replay) = self.0.lock().iter_mut().find(|it| std::ptr::eq(&*it.snapshot, snapshot)) {
+            replay.files = (files.len() <= MAX_FILES).then(|| files.to_vec());
+        }
     }
 }

@@ -15,6 +15,9 @@ use super::{Event, EventKind};
 use crate::folders::Folders;
 use crate::graph::beside;
 
+/// Looking for small files replays the table's log, so only about one store in so many does.
+const COMPACTION_ODDS: u128 = 7;
+
 const COLUMNS: &str = "id STRING, sequence BIGINT, \
     origin STRUCT<pipeline_name: STRING, update_id: STRING, dataset_name: STRING, flow_name: STRING>, \
     timestamp TIMESTAMP, message STRING, level STRING, error STRING, details STRING, event_type STRING";
@@ -81,7 +84,8 @@ impl EventLog {
         let store = || {
             let rows = Report::new(COLUMNS, events.iter().map(row)).into_frame(&self.session)?;
             let mut table = table.clone();
-            table.options.set("autoCompact", true);
+            let chance = self.session.caller().new_id().as_u128();
+            table.options.set("autoCompact", chance.is_multiple_of(COMPACTION_ODDS));
             self.session.caller().write(table, &rows, SaveMode::Append)
         };
         if !events.is_empty()
