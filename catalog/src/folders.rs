@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use tailrace_engine::connector::Location;
+use tailrace_engine::connector::{FileLock, Location};
 use tailrace_engine::{Error, ErrorKind, Result};
 use uuid::Uuid;
 
@@ -64,18 +64,18 @@ impl Folders {
     }
 
     /// Lists a new table's folder as unclaimed. While the result lives, [`sweep`](Self::sweep) leaves it alone.
-    pub(crate) fn reserve(&self, store: &Store, folder: Uuid) -> Result<File> {
+    pub(crate) fn reserve(&self, store: &Store, folder: Uuid) -> Result<FileLock> {
         let (path, lock) = (self.table(folder)?, self.hold_off_sweeps()?);
         store.write(|database| database.set_unclaimed(folder, true))?;
         fs::create_dir_all(&path).map_err(|error| failed(&path, error)).map(|()| lock)
     }
 
     /// While the result lives, the statement is not [abandoned](Self::is_abandoned).
-    pub(crate) fn hold_statement(&self, statement: Uuid) -> Result<Vec<File>> {
+    pub(crate) fn hold_statement(&self, statement: Uuid) -> Result<Vec<FileLock>> {
         let Some(folder) = self.pending() else { return Ok(Vec::new()) };
         let (shared, path) = (self.hold_off_sweeps()?, folder.join(statement.to_string()));
-        let own = fs::create_dir_all(&folder).and_then(|()| File::create(&path));
-        own.and_then(|own| own.lock().map(|()| vec![own, shared])).map_err(|error| failed(&path, error))
+        let own = fs::create_dir_all(&folder).and_then(|()| FileLock::exclusive(&path));
+        own.map(|own| vec![own, shared]).map_err(|error| failed(&path, error))
     }
 
     /// Without a warehouse, the catalog ends with its statements.
@@ -94,11 +94,10 @@ impl Folders {
         self.0.as_ref().map(|warehouse| warehouse.join(PENDING))
     }
 
-    fn hold_off_sweeps(&self) -> Result<File> {
+    fn hold_off_sweeps(&self) -> Result<FileLock> {
         let warehouse = self.warehouse()?;
         make_folder(warehouse).map_err(|error| failed(warehouse, error))?;
-        let lock = self.lock_file()?;
-        lock.lock_shared().map_err(|error| failed(warehouse, error)).map(|()| lock)
+        self.lock(FileLock::shared)
     }
 
     /// Deletes the folders of `dropped` tables. Unless some table is being made, so go other unclaimed ones and old locks.
@@ -113,8 +112,8 @@ impl Folders {
             {
                 return Ok(());
             }
-            let lock = self.lock_file()?;
-            let is_alone = lock.try_lock().is_ok();
+            let lock = self.lock(FileLock::try_exclusive)?;
+            let is_alone = lock.is_some();
             for folder in
                 if is_alone { store.read(|database| database.unclaimed())? } else { dropped.to_vec() }
             {
@@ -128,9 +127,9 @@ impl Folders {
         }
     }
 
-    fn lock_file(&self) -> Result<File> {
+    fn lock<T>(&self, take: fn(&Path) -> io::Result<T>) -> Result<T> {
         let path = self.warehouse()?.join(LOCK);
-        File::options().create(true).append(true).open(&path).map_err(|error| failed(&path, error))
+        take(&path).map_err(|error| failed(&path, error))
     }
 }
 

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use uuid::Uuid;
 
-use crate::log::{self, CommitEntry, Fence, FolderLock, Log, Metadata};
+use crate::log::{self, CommitEntry, Fence, Log, Metadata};
 use crate::snapshot::{Manifest, Snapshots};
 use crate::state::{KEY_GROUPS, StateStore};
-use crate::{BatchId, Commit, Error, Location, Plan, Result};
+use crate::{BatchId, Commit, Error, FileLock, Location, Plan, Result};
 
 /// A snapshot is due once recovery would replay this many bytes, or more than the state's own size if that is larger.
 const SNAPSHOT_AFTER_BYTES: u64 = 256 << 20;
@@ -65,7 +65,7 @@ pub struct Checkpoint {
     /// What recovery would have to replay.
     unsnapshotted: Replay,
     /// Last, so that it is released after everything else has stopped.
-    _lock: Option<FolderLock>,
+    _lock: Option<FileLock>,
 }
 
 #[derive(Default)]
@@ -78,7 +78,7 @@ impl Checkpoint {
     /// Opens or creates the checkpoint at `root`, and shuts out every earlier run.
     pub fn open(root: &Location, settings: Settings) -> Result<Self> {
         root.require_conditional_writes()?;
-        let lock = FolderLock::take(root)?;
+        let lock = log::lock_folder(root)?;
         let folders = Folders::below(root)?;
         let query_id = identify(root, &folders, settings.new_query_id)?;
         let mut fence = Fence::claim(root, settings.run_id, 0)?;

@@ -21,5 +21,5 @@ pub use log::{
 };
 pub use reader::{CheckpointReader, Overview, StateCopy};
 pub use storage::{
-    Access, Background, FileInfo, FileWriter, Job, Listing, Location, Spawner, Storage, WrapStore,
+    Access, Background, FileInfo, FileLock, FileWriter, Job, Listing, Location, Spawner, Storage, WrapStore,
 };

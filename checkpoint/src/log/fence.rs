@@ -4,14 +4,12 @@
 //! claims a higher epoch before it reads the logs, and checks that it still has the highest before it publishes or
 //! deletes anything.
 
-use std::fs::{File, TryLockError};
-
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Record, create_once, delete_numbered, numbered_files, read};
-use crate::{Error, Location, Result};
+use crate::{Error, FileLock, Location, Result};
 
 /// One run's claim on a checkpoint.
 #[derive(Clone)]
@@ -94,26 +92,12 @@ fn concurrent_run(root: &Location) -> Error {
     Error::ConcurrentRun { location: root.to_string() }
 }
 
-/// The operating system's lock on a local checkpoint, which refuses a second run at once and dies with its process.
-pub(crate) struct FolderLock(File);
-
-impl FolderLock {
-    /// Takes the lock, if the checkpoint is local.
-    pub(crate) fn take(root: &Location) -> Result<Option<Self>> {
-        let failed = |error| Error::storage("write the checkpoint", root, error);
-        let Some(folder) = root.create_local_folder().map_err(failed)? else { return Ok(None) };
-        let file = File::options().create(true).append(true).open(folder.join("lock")).map_err(failed)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self(file))),
-            Err(TryLockError::WouldBlock) => Err(concurrent_run(root)),
-            Err(TryLockError::Error(error)) => Err(Error::storage("lock the checkpoint", root, error)),
-        }
-    }
-}
-
-impl Drop for FolderLock {
-    fn drop(&mut self) {
-        // Closing is not enough while a child that the host has just forked still shares the file.
-        let _ = self.0.unlock();
-    }
+/// Locks a checkpoint if it is local, which refuses a second run at once.
+pub(crate) fn lock_folder(root: &Location) -> Result<Option<FileLock>> {
+    let folder =
+        root.create_local_folder().map_err(|error| Error::storage("write the checkpoint", root, error))?;
+    let Some(folder) = folder else { return Ok(None) };
+    let lock = FileLock::try_exclusive(&folder.join("lock"))
+        .map_err(|error| Error::storage("lock the checkpoint", root, error))?;
+    lock.map(Some).ok_or_else(|| concurrent_run(root))
 }

@@ -15,7 +15,7 @@ use std::marker::PhantomData;
 use bytes::Bytes;
 
 pub(crate) use envelope::{Record, read, seal};
-pub(crate) use fence::{Fence, FolderLock};
+pub(crate) use fence::{Fence, lock_folder};
 pub use records::{
     BatchId, ColumnRecord, Commit, Encoding, OperatorRecord, Plan, SourceRecord, TableRecord, Watermark,
 };

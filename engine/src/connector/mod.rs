@@ -26,6 +26,8 @@ pub use rejects::Rejects;
 pub use report::Report;
 pub use sink::{Output, OutputMode, OutputWriter, Resume, Run, Sink, Staged};
 pub use source::{Offset, Position, RateLimit, Slice, Source, SourceMemory, Table};
+#[doc(hidden)]
+pub use tailrace_checkpoint::FileLock;
 pub use tailrace_checkpoint::{Background, BatchId, FileInfo, FileWriter, Listing, Location};
 
 pub use crate::Session;

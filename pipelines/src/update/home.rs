@@ -1,8 +1,7 @@
 //! The table in whose folder an update has its lock and its journal: a pipeline's event log, or a dataset that stands alone.
 
-use std::fs::{File, TryLockError};
-
 use tailrace_engine::catalog::Definition;
+use tailrace_engine::connector::FileLock;
 use tailrace_engine::{Error, ErrorKind, Result, Session};
 use tailrace_sql::catalog::Name;
 use tailrace_sql::pipeline::Keeper;
@@ -20,7 +19,7 @@ pub(super) struct Home {
     is_log: bool,
     /// Once the table is there.
     pub(super) folders: Option<Folders>,
-    _lock: Option<File>,
+    _lock: Option<FileLock>,
 }
 
 impl Home {
@@ -68,18 +67,13 @@ impl Home {
     }
 
     /// A bucket has no locks. There, checkpoints and conditional commits still keep two updates from repeating a row.
-    fn lock(&self, folders: &Folders) -> Result<Option<File>> {
+    fn lock(&self, folders: &Folders) -> Result<Option<FileLock>> {
         let Some(path) = folders.lock()?.local_path() else { return Ok(None) };
         let failed =
             |error| Error::new(ErrorKind::Storage, format!("cannot lock {}: {error}", path.display()));
-        let file = File::options().create(true).append(true).open(&path).map_err(failed)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::Error(error)) => Err(failed(error)),
-            Err(TryLockError::WouldBlock) => Err(Error::new(
-                ErrorKind::ConcurrentRun,
-                format!("another update of `{}` is running; wait for it, or stop it", self.name),
-            )),
-        }
+        FileLock::try_exclusive(&path).map_err(failed)?.map(Some).ok_or_else(|| {
+            let message = format!("another update of `{}` is running; wait for it, or stop it", self.name);
+            Error::new(ErrorKind::ConcurrentRun, message)
+        })
     }
 }
