@@ -8,7 +8,7 @@ use tailrace_sql::types::{quote_name, schema_ddl, type_ddl};
 use super::{DataFrame, IntoPath};
 use crate::catalog::{Access, DEFAULT_FORMAT, Definition, FirstRows, Right};
 use crate::connector::{Home, OptionRole, Options, OutputMode, SaveMode, Sink, SinkRequest, WriteMode};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) const CHECKPOINT_LOCATION: &str = "checkpointLocation";
 pub(super) const QUERY_NAME: &str = "queryName";
@@ -50,7 +50,8 @@ impl Target {
             TableName::Named(name) if session.temporary_relation(name).is_none() => name,
             _ => return Ok(false),
         };
-        if session.ask(|catalog, caller| catalog.has_relation(caller, name))? {
+        let exists = || session.ask(|catalog, caller| catalog.has_relation(caller, name));
+        if exists()? {
             return Ok(false);
         }
         // A file is read as it was written, so its options are the table's. Delta's are those of one write.
@@ -67,7 +68,12 @@ impl Target {
             options,
             ..NewTable::named(NewObject::named(name.clone(), OnExisting::Fail))
         };
-        session.ask(|catalog, caller| catalog.create_table(caller, table, rows)).map(|()| true)
+        // Rows at a path stay there if another writer takes the name, so they must not be written again.
+        let leaves_rows = has_rows && self.options.contains("path");
+        match session.ask(|catalog, caller| catalog.create_table(caller, table, rows)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && !leaves_rows && exists()? => Ok(false),
+            made => made.map(|()| true),
+        }
     }
 
     /// Aims at a table, whose columns are matched by name.

@@ -1,6 +1,7 @@
 //! Statements that commit to a Delta table and then to the catalog: a death in between, and other statements.
 
 use std::fs;
+use std::sync::Once;
 
 use tailrace::SaveMode;
 use tailrace::udf::ScalarFunction;
@@ -86,6 +87,23 @@ fn nothing_that_a_running_statement_needs_can_be_taken_from_it() {
         });
         it.admin.run(statement);
         assert_eq!(it.admin.shown("SELECT count(*) FROM other"), "0");
+    }
+}
+
+#[test]
+fn a_first_write_that_loses_the_name_follows_its_mode() {
+    for (mode, succeeds, rows) in [
+        (SaveMode::Append, true, "first, second"),
+        (SaveMode::Overwrite, true, "second"),
+        (SaveMode::Ignore, true, "first"),
+        (SaveMode::ErrorIfExists, false, "first"),
+    ] {
+        let it = Warehouse::after("SELECT 1");
+        let (other, once) = (it.user("admin"), Once::new());
+        meanwhile(&it, move || once.call_once(|| other.run("CREATE TABLE t AS SELECT 'first' AS s")));
+        let write = it.admin.frame("SELECT meanwhile('second') AS s FROM range(1)").unwrap().write();
+        assert_eq!(write.mode(mode).save_as_table("t").is_ok(), succeeds, "{mode:?}");
+        assert_eq!((it.admin.shown("TABLE t"), it.managed_folders()), (rows.into(), 1), "{mode:?}");
     }
 }
 
