@@ -12,6 +12,7 @@ fn a_new_column_stops_the_query_after_the_rows_before_it_and_a_restart_reads_it(
     let before = table.stream(&[]).unwrap();
     let query =
         recorder.attach(table.scratch.drain(&before).trigger(Trigger::default())).start(None).unwrap();
+    query.process_all_available().unwrap();
     table.append(2);
     table.writer("SELECT 3L AS id, 'c' AS name").option("mergeSchema", true).save(table.path()).unwrap();
     assert_says(query.await_termination(), &["at version 2", "`name` was added", "restart"]);
