@@ -1,6 +1,7 @@
 //! Streaming Delta tables: our own, and those that delta-spark wrote.
 
 mod evolution;
+mod first_commit;
 mod source;
 mod spark;
 mod statements;

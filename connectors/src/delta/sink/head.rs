@@ -36,13 +36,7 @@ impl Head {
     pub(super) fn load(settings: &Settings, query_id: Uuid) -> Result<Self> {
         let Settings { log, schema, partition_by, .. } = settings;
         if log.latest_version()?.is_none() {
-            if !log.table.join(LOG_FOLDER)?.list()?.files.is_empty() {
-                let folder = &log.table;
-                return Err(Error::invalid(format!(
-                    "{folder} is the output of a file sink; choose another path"
-                )));
-            }
-            return Self::of(settings, Definition::for_new_table(query_id, schema, partition_by)?);
+            return Self::before_first_commit(settings, query_id);
         }
         let snapshot = log.snapshot(None)?;
         let version = snapshot.version();
@@ -71,6 +65,17 @@ impl Head {
             head.files = log.live_files(&snapshot)?.iter().map(Identity::of_live).collect();
         }
         Ok(head)
+    }
+
+    /// For a folder in which no table was found. If one has come since, the commit loses to it.
+    pub(super) fn before_first_commit(settings: &Settings, query_id: Uuid) -> Result<Self> {
+        let folder = &settings.log.table;
+        if !folder.join(LOG_FOLDER)?.list()?.files.is_empty() {
+            return Err(Error::invalid(format!(
+                "{folder} is the output of a file sink; choose another path"
+            )));
+        }
+        Self::of(settings, Definition::for_new_table(query_id, &settings.schema, &settings.partition_by)?)
     }
 
     fn of(settings: &Settings, definition: Definition) -> Result<Self> {

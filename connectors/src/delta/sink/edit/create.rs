@@ -39,28 +39,26 @@ pub(super) fn with_casts(session: &Session, structure: &Structure) -> Result<Str
     Ok(structure)
 }
 
-pub(super) fn create(request: &EditRequest<'_>, log: &Log, structure: &Structure) -> Result<Report> {
+/// Says whether it made the table. It leaves nothing behind if another writer was first.
+pub(super) fn create(request: &EditRequest<'_>, log: &Log, structure: &Structure) -> Result<bool> {
     if structure.columns.is_empty() {
         return Err(log.missing().context("the table is given no columns"));
     }
     log.table.require_conditional_writes()?;
     let attempt = Attempt { query_id: request.new_id(), ..Attempt::default() };
     let settings = Settings::for_statement(request.session, log, canonical_schema(&structure.schema()?)?)?;
-    let mut head = Head::load(&settings, attempt.query_id)?;
-    if head.version.is_some() {
-        return Err(already_exists(log));
-    }
+    let mut head = Head::before_first_commit(&settings, attempt.query_id)?;
     let mut definition = declared(&head.definition, structure)?;
     definition.log_all();
     head.redefine(&settings, definition)?;
     let files = write_rows(request, &head, &attempt)?;
     let mut entry = head.entry(json!({"operation": operation("CREATE", request), "operationParameters": {}}));
     files.iter().for_each(|file| entry.add(file, &head.definition.partition_columns));
-    if head.commit(log, entry)? {
-        return Ok(Report::default());
+    let is_committed = head.commit(log, entry)?;
+    if !is_committed {
+        discard(&log.table, &files);
     }
-    discard(&log.table, &files);
-    Err(already_exists(log))
+    Ok(is_committed)
 }
 
 pub(super) fn replace(transaction: &mut Transaction<'_>, structure: &Structure) -> Result<Report> {
@@ -79,7 +77,11 @@ pub(super) fn replace(transaction: &mut Transaction<'_>, structure: &Structure) 
 /// Gives a name to a table that is there. Nothing that the statement declares would otherwise be kept.
 pub(super) fn adopt(request: &EditRequest<'_>, log: &Log, declared: &Structure) -> Result<Report> {
     if request.rows.is_some() {
-        return Err(already_exists(log));
+        let message = format!(
+            "there is already a Delta table at {}; choose another place, or add OR REPLACE",
+            log.table
+        );
+        return Err(Error::new(ErrorKind::AlreadyExists, message));
     }
     let found = Shape::of_snapshot(&*log.snapshot(None)?)?.structure();
     let has_column = |wanted: &ColumnDefinition| {
@@ -134,10 +136,4 @@ fn write_rows(request: &EditRequest<'_>, head: &Head, attempt: &Attempt) -> Resu
 
 fn operation(verb: &str, request: &EditRequest<'_>) -> String {
     format!("{verb} TABLE{}", if request.rows.is_some() { " AS SELECT" } else { "" })
-}
-
-fn already_exists(log: &Log) -> Error {
-    let message =
-        format!("there is already a Delta table at {}; choose another place, or add OR REPLACE", log.table);
-    Error::new(ErrorKind::AlreadyExists, message)
 }

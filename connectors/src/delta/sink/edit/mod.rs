@@ -28,10 +28,12 @@ pub(in crate::delta) fn run(request: &EditRequest<'_>, log: &Log) -> Result<Data
     let report = match request.edit {
         Edit::Create(structure, on_existing) => {
             let structure = &create::with_casts(request.session, structure)?;
-            match (exists, *on_existing == OnExisting::Replace && !structure.columns.is_empty()) {
-                (false, _) => create::create(request, log, structure),
-                (true, true) => commit(request, log, |it| create::replace(it, structure)),
-                (true, false) => create::adopt(request, log, structure),
+            if !exists && create::create(request, log, structure)? {
+                Ok(Report::default())
+            } else if *on_existing == OnExisting::Replace && !structure.columns.is_empty() {
+                commit(request, log, |it| create::replace(it, structure))
+            } else {
+                create::adopt(request, log, structure)
             }
         }
         _ if !exists => Err(log.missing()),
