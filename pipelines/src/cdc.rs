@@ -8,7 +8,7 @@ use tailrace_sql::Column;
 use tailrace_sql::catalog::Structure;
 use tailrace_sql::functions::{call, expr, lit, when};
 use tailrace_sql::pipeline::{Changes, Selection};
-use tailrace_sql::types::{quote_name, varchar_length};
+use tailrace_sql::types::{length_rule, quote_name};
 
 use crate::expectations::Judged;
 use crate::graph::columns::{self, column};
@@ -101,8 +101,7 @@ fn rules(target: &Structure, given: &Structure) -> Vec<(String, String)> {
     for column in &target.columns {
         let name = quote_name(&column.name);
         rules.extend(column.is_required.then(|| ("NOT NULL".to_owned(), format!("{name} IS NOT NULL"))));
-        let fits = |most| (column.sql_type.clone(), format!("{name} IS NULL OR length({name}) <= {most}"));
-        rules.extend(varchar_length(&column.sql_type).map(fits));
+        rules.extend(length_rule(&column.name, &column.sql_type).map(|sql| (column.sql_type.clone(), sql)));
     }
     rules.extend(target.checks.clone());
     rules

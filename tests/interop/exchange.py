@@ -23,6 +23,11 @@ ALL_TYPES = """
     cast(timestamp_micros(id * 1000001) AS TIMESTAMP_NTZ) AS local,
     named_struct('ids', array(id, NULL), 'inner', named_struct('n', id)) AS nested
 """
+# Stored as the steps between values. Those of `wild` overflow, after the rows that decide.
+STEPS = """
+    id, timestamp_millis(IF(id % 40 = 7, NULL, -id)) AS at, cast(timestamp_millis(id) AS TIMESTAMP_NTZ) AS local,
+    IF(id < 15000, id, IF(id % 2 = 0, 9223372036854775807 - id, id - 9223372036854775807)) AS wild
+"""
 PARTS = "id, IF(id % 3 = 0, NULL, concat('a b:%/', id % 3)) AS part, timestamp_seconds(id % 2) AS at"
 COUNTS = "SELECT id % 4 AS id, count(*) AS n FROM STREAM events GROUP BY id % 4"
 RETENTION_CHECK = "spark.databricks.delta.retentionDurationCheck.enabled"
@@ -42,6 +47,10 @@ class Kind:
 
 KINDS = {
     "types": Kind(f"SELECT {ALL_TYPES} FROM STREAM events"),
+    "packed": Kind(
+        f"SELECT {STEPS} FROM (SELECT explode(sequence(id * 100, id * 100 + 99)) AS id FROM STREAM events)",
+        files_per_batch=FILES,
+    ),
     "maps": Kind("SELECT id, map('k', array(id)) AS m FROM STREAM events", "--option compression=zstd"),
     "partitioned": Kind(f"SELECT {PARTS} FROM STREAM events", "--partition-by part,at"),
     "complete": Kind(COUNTS, "--output-mode complete"),

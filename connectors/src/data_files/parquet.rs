@@ -3,24 +3,27 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::{cast, filter, is_not_null};
+use arrow::datatypes::{DataType, Int64Type, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use itertools::Itertools;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::Compression;
+use parquet::basic::Encoding::DELTA_BINARY_PACKED;
 use parquet::basic::Type::{DOUBLE, FLOAT};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
 use tailrace_engine::connector::{FileWriter, OptionReader};
 use tailrace_engine::{Error, ErrorKind, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Encoder, Encoding, check_types};
 
-/// How many of a file's first rows decide which columns get a dictionary.
+/// How many of a file's first rows decide how each column is encoded.
 const SAMPLE_ROWS: Range<usize> = 256..2048;
 /// A column that seems to have more distinct values than this gets none.
 const MAX_DICTIONARY_VALUES: usize = 30_000;
@@ -33,6 +36,7 @@ pub(crate) struct Codec(Compression, &'static str);
 pub(crate) struct Parquet {
     schema: SchemaRef,
     codec: Codec,
+    packs_steps: bool,
 }
 
 impl Parquet {
@@ -62,7 +66,12 @@ impl Parquet {
             DataType::Struct(fields) => !fields.is_empty(),
             _ => true,
         })?;
-        Ok(Self { schema, codec })
+        Ok(Self { schema, codec, packs_steps: false })
+    }
+
+    /// Whether ids and times may be stored as the steps between them, which not every reader of Parquet knows.
+    pub(crate) fn packing_steps(self, packs_steps: bool) -> Self {
+        Self { packs_steps, ..self }
     }
 }
 
@@ -90,9 +99,13 @@ impl Parquet {
             .set_statistics_enabled(EnabledStatistics::Chunk)
             // Gives lists and maps the inner names that the Parquet specification asks for.
             .set_coerce_types(true);
-        for (field, _) in self.schema.fields().iter().zip(first_columns).filter(|(_, it)| seldom_repeats(it))
-        {
-            properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
+        let samples: Vec<_> = first_columns.iter().map(sample_of).try_collect()?;
+        for (field, sample) in self.schema.fields().iter().zip(samples).filter(|(_, it)| seldom_repeats(it)) {
+            let path = ColumnPath::from(field.name().as_str());
+            properties = properties.set_column_dictionary_enabled(path.clone(), false);
+            if self.packs_steps && has_small_steps(&sample) {
+                properties = properties.set_column_encoding(path, DELTA_BINARY_PACKED);
+            }
         }
         // The library's maximum passes over NaN, so Spark, which orders NaN above every number, would skip such rows.
         let stored =
@@ -107,20 +120,34 @@ impl Parquet {
     }
 }
 
+/// A column's first values. Nulls are stored apart, so they say nothing of the encoding.
+fn sample_of(column: &ArrayRef) -> Result<ArrayRef> {
+    let first = column.slice(0, column.len().min(SAMPLE_ROWS.end));
+    Ok(filter(&first, &is_not_null(&first)?)?)
+}
+
 /// Whether a dictionary would cost much time and save no space. The library finds that out only after 1 MiB.
-fn seldom_repeats(column: &ArrayRef) -> bool {
-    let sample = column.slice(0, column.len().min(SAMPLE_ROWS.end));
+fn seldom_repeats(sample: &ArrayRef) -> bool {
     if sample.len() < SAMPLE_ROWS.start || sample.data_type().is_nested() {
         return false;
     }
     let rows = RowConverter::new(vec![SortField::new(sample.data_type().clone())])
-        .and_then(|converter| converter.convert_columns(std::slice::from_ref(&sample)));
+        .and_then(|converter| converter.convert_columns(std::slice::from_ref(sample)));
     rows.is_ok_and(|rows| {
         let repeats =
             sample.len() - rows.iter().map(|row| xxh3_64(row.data())).sorted_unstable().dedup().count();
         // Among `n` draws from `d` values, about `n * n / 2d` are repeats.
         sample.len() * sample.len() > 2 * MAX_DICTIONARY_VALUES * (repeats + 1)
     })
+}
+
+/// Whether the steps between its values take half the room of the values, or less.
+fn has_small_steps(sample: &ArrayRef) -> bool {
+    matches!(sample.data_type(), DataType::Int64 | DataType::Timestamp(..))
+        && cast(sample, &DataType::Int64).is_ok_and(|numbers| {
+            let mut steps = numbers.as_primitive::<Int64Type>().iter().flatten().tuple_windows();
+            steps.all(|(a, b)| a.abs_diff(b) < 1 << 31)
+        })
 }
 
 impl Encoder for ParquetEncoder {

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, IntervalUnit, Schema, TimeUnit};
 
-use super::{MAX_NESTING, list_of, map_of, struct_of, timestamp, timestamp_ntz};
+use super::{MAX_NESTING, list_of, map_of, quote_name, struct_of, timestamp, timestamp_ntz};
 use crate::{Error, Result, nearest};
 
 const TYPE_NAMES: [&str; 17] = [
@@ -50,6 +50,12 @@ pub fn parse_schema(ddl: &str) -> Result<Schema> {
 /// The most characters of a `VARCHAR(n)`.
 pub fn varchar_length(sql_type: &str) -> Option<u32> {
     sql_type.to_lowercase().replace(' ', "").strip_prefix("varchar(")?.strip_suffix(')')?.parse().ok()
+}
+
+/// The SQL condition that a `VARCHAR(n)` puts on a column.
+pub fn length_rule(column: &str, sql_type: &str) -> Option<String> {
+    let (name, most) = (quote_name(column), varchar_length(sql_type)?);
+    Some(format!("{name} IS NULL OR length({name}) <= {most}"))
 }
 
 /// Reads one type, such as `DECIMAL(8, 2)` or `MAP<STRING, INT>`.

@@ -22,7 +22,7 @@ use itertools::Itertools;
 use crate::resolve::IntervalFields;
 
 pub use conform::{canonical_type, conform, conform_batch};
-pub use ddl::{parse_schema, parse_type, varchar_length};
+pub use ddl::{length_rule, parse_schema, parse_type, varchar_length};
 pub use infer::{decimal_type_of, wider_inferred_type};
 
 /// The deepest nesting of arrays, maps and structs that a type may have.

@@ -334,3 +334,15 @@ proptest! {
         prop_assert!(ids_of(&found).into_iter().eq(model.iter().map(|(id, v)| id * 100 + v)));
     }
 }
+
+#[test]
+fn the_parquet_version_is_one_of_the_two_that_delta_recommends() {
+    let table = Upstream::holding("(1, 'a')");
+    let set =
+        |version| format!("ALTER TABLE t SET TBLPROPERTIES (delta.parquet.format.version = '{version}')");
+    for version in ["1.0.0", "2.12.0"] {
+        table.run(&set(version));
+        assert_eq!(table.shown("SHOW TBLPROPERTIES t"), format!("delta.parquet.format.version {version}"));
+    }
+    assert_says(table.try_run(&set("v1")), &["'v1' is not a value"]);
+}

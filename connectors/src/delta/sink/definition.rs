@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tailrace_engine::connector::WriteMode;
 use tailrace_engine::datasets::change_columns;
 use tailrace_engine::{Error, Result};
-use tailrace_sql::types::{quote_name, varchar_length};
+use tailrace_sql::types::{length_rule, varchar_length};
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -23,6 +23,8 @@ use super::statistics::Indexed;
 use crate::delta::columns::position;
 use crate::delta::structure::{CONSTRAINT_PREFIX, GENERATION_KEY, LENGTH_KEY, Properties};
 
+pub(super) const PARQUET_VERSION: &str = "delta.parquet.format.version";
+pub(super) const FIRST_PARQUET: &str = "1.0.0";
 const NTZ_FEATURE: &str = "timestampNtz";
 /// Commits between log checkpoints. A statement replays the log, so its figure is Spark's. A stream replays it only once.
 const STATEMENT_CHECKPOINT_INTERVAL: u64 = 10;
@@ -175,6 +177,11 @@ impl Definition {
         }
     }
 
+    /// A table that names Parquet's first version gets only the encodings of that.
+    pub(super) fn may_pack_steps(&self) -> bool {
+        self.properties.get(PARQUET_VERSION).is_none_or(|version| version != FIRST_PARQUET)
+    }
+
     /// Whether a table property is `true`.
     pub(super) fn has(&self, property: &str) -> bool {
         self.properties.get(property).is_some_and(|value| value.eq_ignore_ascii_case("true"))
@@ -283,8 +290,7 @@ fn rules(properties: &BTreeMap<String, String>, schema: &Schema) -> Vec<Rule> {
         Some(rule(format!("the CHECK constraint '{}'", key.strip_prefix(CONSTRAINT_PREFIX)?), sql, None))
     });
     let lengths = schema.fields().iter().filter_map(|field| {
-        let (name, most) = (quote_name(field.name()), varchar_length(field.metadata().get(LENGTH_KEY)?)?);
-        let sql = format!("{name} IS NULL OR length({name}) <= {most}");
+        let sql = length_rule(field.name(), field.metadata().get(LENGTH_KEY)?)?;
         Some(rule(format!("the length of column '{}'", field.name()), &sql, None))
     });
     generated.chain(invariants).chain(checks).chain(lengths).collect()

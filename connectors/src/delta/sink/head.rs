@@ -101,7 +101,9 @@ impl Head {
         let layout = Layout {
             folder: settings.log.table.clone(),
             partitioning,
-            encoding: Box::new(Parquet::new(stored, settings.codec)?),
+            encoding: Box::new(
+                Parquet::new(stored, settings.codec)?.packing_steps(definition.may_pack_steps()),
+            ),
             max_rows_per_file: settings.max_rows_per_file,
             statistics: Some(Box::new(move |footer| columns.describe(footer))),
         };

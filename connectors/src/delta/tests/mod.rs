@@ -1,5 +1,6 @@
 mod compaction;
 mod definition;
+mod encodings;
 mod replays;
 
 use std::fs;

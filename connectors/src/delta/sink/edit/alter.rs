@@ -9,13 +9,14 @@ use tailrace_sql::edit::Alteration;
 use super::transaction::{Passes, Transaction};
 use crate::delta::actions::Identity;
 use crate::delta::scan::in_turn;
+use crate::delta::sink::definition::{FIRST_PARQUET, PARQUET_VERSION};
 use crate::delta::sink::rules::Conformer;
 use crate::delta::structure::{
     CONSTRAINT_PREFIX, Properties, ROW_TRACKING, column_json, set_clustering, set_comment, shown_key,
 };
 
 /// Those of Delta's own properties that are honoured.
-const PROPERTIES: [&str; 10] = [
+const PROPERTIES: [&str; 11] = [
     "delta.appendOnly",
     "delta.autoOptimize.autoCompact",
     "delta.autoOptimize.optimizeWrite",
@@ -26,6 +27,7 @@ const PROPERTIES: [&str; 10] = [
     "delta.enableChangeDataFeed",
     "delta.enableExpiredLogCleanup",
     "delta.logRetentionDuration",
+    PARQUET_VERSION,
 ];
 
 pub(super) fn run(transaction: &mut Transaction<'_>, alteration: &Alteration) -> Result<Report> {
@@ -119,7 +121,12 @@ pub(super) fn checked_properties(given: &Properties) -> Result<Properties> {
 fn checked(key: &str, value: &str) -> Result<(String, String)> {
     let key = usual_key(key)?;
     let is_deltas = shown_key(&key).starts_with("delta.");
-    if is_deltas && !TableProperties::from([(shown_key(&key), value)]).unknown_properties.is_empty() {
+    let is_valid = match key.as_str() {
+        // The kernel takes any text for this one.
+        PARQUET_VERSION => [FIRST_PARQUET, "2.12.0"].contains(&value),
+        _ => !is_deltas || TableProperties::from([(shown_key(&key), value)]).unknown_properties.is_empty(),
+    };
+    if !is_valid {
         return Err(Error::invalid(format!(
             "'{value}' is not a value of '{key}'; see Delta's table properties"
         )));
