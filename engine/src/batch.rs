@@ -1,6 +1,7 @@
 //! Running a bounded plan once, on DataFusion.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ use tailrace_sql::plan::{Bindings, bind};
 use tailrace_sql::types::conform_batch;
 
 use crate::connector::{Split, Table};
+use crate::datasets::Snapshot;
 use crate::exec::{Workers, catch_panic};
 use crate::join_order::smaller_first;
 use crate::processor::Description;
@@ -71,7 +73,8 @@ pub(crate) fn execute(
         let config =
             SessionConfig::new().with_target_partitions(workers.threads).with_round_robin_repartition(false);
         let state = tailrace_sql::session_state(config.with_extension(Arc::new(workers))).build();
-        let plan = smaller_first(bind_plan(plan, &bindings)?)?;
+        let plan = with_snapshots(&bind_plan(plan, &bindings)?, |snapshot| snapshot.rows())?;
+        let plan = smaller_first(plan)?;
         let mut stream = storage
             .block_on(async { execute_stream(state.create_physical_plan(&plan).await?, state.task_ctx()) })?;
         while let Some(rows) = storage.block_on(stream.next()) {
@@ -119,6 +122,18 @@ pub fn with_tables(
         Ok(Transformed::yes(step))
     });
     Ok(replaced?.data)
+}
+
+/// The plan over one version of each table that has versions, however often it is read. `rows_of` gives each leaf.
+pub fn with_snapshots(
+    plan: &LogicalPlan,
+    mut rows_of: impl FnMut(&Arc<dyn Snapshot>) -> Arc<dyn Table>,
+) -> Result<LogicalPlan> {
+    let mut taken = HashMap::new();
+    with_tables(plan, |table| {
+        let Some(snapshot) = table.snapshot()? else { return Ok(table) };
+        Ok(rows_of(taken.entry(snapshot.request()).or_insert(snapshot)))
+    })
 }
 
 /// A [`Table`] as a leaf of a plan.

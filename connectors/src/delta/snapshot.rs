@@ -18,7 +18,7 @@ use super::log::Log;
 use super::scan::Scanner;
 use super::shape::Shape;
 use super::sink::edit::rewrite;
-use super::source::Commit;
+use super::source::{Commit, Loaded};
 
 #[derive(Clone)]
 pub(super) struct DeltaSnapshot {
@@ -41,7 +41,7 @@ struct Files {
 impl DeltaSnapshot {
     pub(super) fn new(log: &Log, version: Option<u64>, schema: SchemaRef) -> Result<Self> {
         let snapshot = log.snapshot(version)?;
-        let (shape, mark) = (Shape::of_snapshot(&snapshot)?, log.mark(snapshot.version())?);
+        let (shape, mark) = (Loaded::of(log, &snapshot)?.shape, log.mark(snapshot.version())?);
         Ok(Self { log: log.clone(), pinned: version, shape, mark, snapshot, schema })
     }
 

@@ -113,17 +113,12 @@ impl Table for DeltaTable {
     }
 
     fn read(&self, columns: &[usize]) -> Result<Vec<Split>> {
-        self.log.latest_version()?.ok_or_else(|| self.log.missing())?;
-        let snapshot = self.log.snapshot(self.pinned)?;
-        let shape = Loaded::of(&self.log, &snapshot)?.shape;
-        let reads_changes = self.stream_options.reads_changes;
-        let scanner =
-            Arc::new(Scanner::new(&self.log, &shape, self.schema.project(columns)?.into(), reads_changes)?);
-        if reads_changes {
-            scanner.all_of(changes_between(&self.log, self.stream_options.start, snapshot.version())?)
-        } else {
-            scanner.whole_files(self.log.files_by_age(&snapshot)?)
+        if let Some(snapshot) = self.snapshot()? {
+            return snapshot.rows().read(columns);
         }
+        let Loaded { shape, version } = Loaded::of(&self.log, &*self.log.snapshot(self.pinned)?)?;
+        let scanner = Arc::new(Scanner::new(&self.log, &shape, self.schema.project(columns)?.into(), true)?);
+        scanner.all_of(changes_between(&self.log, self.stream_options.start, version)?)
     }
 
     fn reads_below(&self, folder: &Location) -> bool {

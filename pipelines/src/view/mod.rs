@@ -21,7 +21,7 @@ use datafusion::logical_expr::LogicalPlan;
 use itertools::Itertools;
 use tailrace_engine::catalog::{Caller, Definition};
 use tailrace_engine::connector::{Location, Table};
-use tailrace_engine::datasets::{Snapshot, table_of, with_tables};
+use tailrace_engine::datasets::{Snapshot, table_of, with_snapshots};
 use tailrace_engine::{Error, ErrorKind, Result};
 use tailrace_sql::Relation;
 use tailrace_sql::catalog::Structure;
@@ -133,7 +133,7 @@ impl<'a> Refresh<'a> {
             }
             self.stages.clear();
             self.recomputed = Some(format!("its partial results could not be kept: {error}"));
-            self.recompute(&self.last_step(plan, Method::Rows, target)?, Vec::new(), 0)?;
+            self.recompute(&self.last_step(plan, Method::Rows, target)?, Vec::new(), 0, Some(error))?;
         }
         if !self.is_rehearsal
             && let Err(error) = self.tidy()
@@ -151,14 +151,11 @@ impl<'a> Refresh<'a> {
 
     /// The plan over one version of each source.
     fn pinned(&mut self) -> Result<LogicalPlan> {
-        with_tables(self.rows.plan(), |table| {
-            let Some(snapshot) = table.snapshot()? else { return Ok(table) };
-            let mut taken = self.inputs.iter().filter_map(|input| input.snapshot.clone());
-            let snapshot = taken.find(|it| it.request() == snapshot.request()).unwrap_or(snapshot);
-            let table = snapshot.rows();
+        with_snapshots(self.rows.plan(), |snapshot| {
+            let (table, snapshot) = (snapshot.rows(), Arc::clone(snapshot));
             self.sources.push(snapshot.id());
             self.inputs.push(Input { table: Arc::clone(&table), snapshot: Some(snapshot), is_stage: false });
-            Ok(table)
+            table
         })
     }
 

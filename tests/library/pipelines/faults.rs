@@ -1,9 +1,9 @@
 //! A whole pipeline under faults.
 
 use serde_json::json;
-use tailrace::ErrorKind;
 use tailrace::pipeline::{EventKind, Pipeline, Update};
-use tailrace::testing::Sweep;
+use tailrace::testing::{FaultyStore, Sweep};
+use tailrace::{Environment, ErrorKind, Session};
 
 use super::Warehouse;
 use crate::library::support::Scratch;
@@ -65,5 +65,25 @@ fn a_full_refresh_that_is_cut_short_is_finished_and_empties_each_table_once() {
         assert_eq!((ran.said("`a` is emptied"), ran.said("`b` is emptied")), (0, 1));
         assert_eq!((it.admin.shown("TABLE a"), it.admin.shown("TABLE b")), ("2".into(), "2".into()));
         assert_eq!(it.update(&pipeline, Update::default().full_refresh_all()).said("is emptied"), 2);
+    }
+}
+
+#[test]
+fn a_refresh_whose_commit_fails_but_stands_gives_that_failure_and_is_not_repeated() {
+    for (query, expected) in [("SELECT n FROM t", "1, 2"), ("SELECT sum(n) AS n FROM t GROUP BY n > 0", "3")]
+    {
+        let it = Warehouse::after(&format!(
+            "CREATE TABLE t AS SELECT 1 AS n; CREATE MATERIALIZED VIEW v LOCATION '$here/v' AS {query};
+             INSERT INTO t VALUES (2)"
+        ));
+        let store = FaultyStore::new(it.scratch.path("v"), 0);
+        store.inject("failed-sync@write:_delta_log/*.json#1".parse().unwrap());
+        let environment =
+            Environment::default().with_warehouse(it.scratch.path("warehouse")).with_user("admin");
+        let session = Session::with_environment(environment.with_faults(&store)).unwrap();
+        let error = session.sql("REFRESH MATERIALIZED VIEW v").unwrap_err();
+        assert!(error.to_string().contains("(injected)"), "{error}");
+        assert_eq!(it.admin.shown("TABLE v"), expected);
+        assert_eq!(it.admin.shown("REFRESH MATERIALIZED VIEW v; TABLE v"), expected);
     }
 }

@@ -218,10 +218,12 @@ fn a_self_join_reads_one_version_of_a_table_that_keeps_changing() {
     });
     let environment = Environment::default().with_warehouse(it.scratch.path("warehouse")).with_user("admin");
     let session = Session::with_environment(environment.with_faults(&store)).unwrap();
-    let view = "CREATE MATERIALIZED VIEW v (gap, has_grown) AS SELECT a.n - b.n, a.n > 1
+    let join = "SELECT a.n - b.n AS gap, a.n > 1 AS has_grown
         FROM (SELECT sum(n) AS n FROM t) a CROSS JOIN (SELECT sum(n) AS n FROM t) b";
-    session.sql(view).unwrap();
-    assert_eq!(it.admin.shown("TABLE v"), "0 true");
+    for (kind, name) in [("MATERIALIZED VIEW", "v"), ("TABLE", "plain")] {
+        session.sql(&format!("CREATE {kind} {name} AS {join}")).unwrap();
+        assert_eq!(it.admin.shown(&format!("TABLE {name}")), "0 true", "{kind}");
+    }
 }
 
 #[test]

@@ -19,7 +19,7 @@ use crate::delta::shape::{Leaf, Shape, check_protocol};
 #[derive(Clone)]
 pub(in crate::delta) struct Loaded {
     pub(in crate::delta) shape: Shape,
-    pub(super) version: u64,
+    pub(in crate::delta) version: u64,
 }
 
 impl Loaded {
