@@ -1,5 +1,6 @@
 //! A table's `_delta_log`.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::sync::Arc;
@@ -256,23 +257,28 @@ impl Log {
 
     fn replay_files(&self, snapshot: &Snapshot) -> Result<Vec<LiveFile>> {
         let store = self.store()?;
-        let (batches, views): (Vec<_>, Vec<_>) = self.wait(async {
-            let batches = snapshot.files(store.as_ref(), None).try_collect();
-            futures::future::try_join(batches, snapshot.file_views(store.as_ref(), None).try_collect()).await
-        })?;
-        // A view gives only the decoded path, and writers differ in what they encode.
+        let views: Vec<_> =
+            self.wait(async { snapshot.file_views(store.as_ref(), None).try_collect().await })?;
+        if let Some(path) = views.iter().map(LogicalFileView::path).duplicates().next() {
+            return Err(self.unreadable(format!("it lists {path} twice")));
+        }
+        // A view gives only the decoded path, and writers differ in what they encode. That takes a second replay.
         let mut spellings = HashMap::new();
-        for paths in batches.iter().filter_map(|batch| batch.column_by_name("path")) {
-            for path in arrow::compute::cast(paths, &DataType::Utf8)?.as_string::<i32>().iter().flatten() {
-                spellings.insert(percent_decode_str(path).decode_utf8_lossy().into_owned(), path.to_owned());
+        if views.iter().any(|view| matches!(view.path(), Cow::Owned(_))) {
+            let batches: Vec<_> =
+                self.wait(async { snapshot.files(store.as_ref(), None).try_collect().await })?;
+            for paths in batches.iter().filter_map(|batch| batch.column_by_name("path")) {
+                let paths = arrow::compute::cast(paths, &DataType::Utf8)?;
+                spellings.extend(paths.as_string::<i32>().iter().flatten().map(|path| {
+                    (percent_decode_str(path).decode_utf8_lossy().into_owned(), path.to_owned())
+                }));
             }
         }
         let live = |view: LogicalFileView| {
-            let path = spellings.remove(view.path().as_ref());
-            let path = path.ok_or_else(|| self.unreadable(format!("it lists {} twice", view.path())))?;
-            Ok(LiveFile { path, view })
+            let path = view.path().into_owned();
+            LiveFile { path: spellings.remove(&path).unwrap_or(path), view }
         };
-        views.into_iter().map(live).collect()
+        Ok(views.into_iter().map(live).collect())
     }
 
     /// Writes a checkpoint of `version`, and deletes the entries that have outlived the table's retention.

@@ -143,8 +143,6 @@ impl Snapshot for DeltaSnapshot {
     }
 
     fn note(&self) -> Result<Option<String>> {
-        // A refresh that finds nothing to do writes nothing, yet vouches for the last one.
-        self.log.settle()?;
         for version in (0..=self.snapshot.version()).rev() {
             let Some(commit) = Commit::read(&self.log, version)? else { break };
             let note = commit.info[rewrite::NOTE].as_str();
@@ -153,6 +151,10 @@ impl Snapshot for DeltaSnapshot {
             }
         }
         Ok(None)
+    }
+
+    fn settle(&self) -> Result<()> {
+        self.log.settle()
     }
 
     fn rewrite(&self, session: &Session, rewrite: Rewrite) -> Result<datasets::Commit> {

@@ -8,19 +8,20 @@ use bytes::Bytes;
 use delta_kernel::{Engine, EvaluationHandler, JsonHandler, ParquetHandler, StorageHandler};
 use delta_kernel_engine::DefaultEngineBuilder;
 use delta_kernel_engine::executor::TaskExecutor;
-use delta_kernel_engine::executor::tokio::TokioMultiThreadExecutor;
 use delta_kernel_engine::json::DefaultJsonHandler;
 use deltalake_core::DeltaResult;
 use deltalake_core::kernel::transaction::TransactionError;
 use deltalake_core::logstore::{
     CommitOrBytes, LogStore, LogStoreConfig, LogStoreRef, StorageConfig, default_logstore,
 };
+use futures::TryFutureExt;
 use futures::future::BoxFuture;
 use object_store::ObjectStore;
 use object_store::prefix::PrefixStore;
 use tailrace_engine::Result;
 use tailrace_engine::connector::Location;
 use tokio::runtime::{EnterGuard, Handle};
+use tokio::task::block_in_place;
 use uuid::Uuid;
 
 /// How many of the log's files are open at once. Each holds a decoder's buffers, and the default is 1,000.
@@ -37,10 +38,7 @@ pub(super) fn log_store(table: &Location) -> Result<LogStoreRef> {
 
 /// It must be called on the runtime of the table's storage.
 pub(super) fn engine_over(store: Arc<dyn ObjectStore>, table: &Location) -> Arc<dyn Engine> {
-    let executor = Arc::new(Executor {
-        tasks: TokioMultiThreadExecutor::new(Handle::current()),
-        _runtime_of: table.clone(),
-    });
+    let executor = Arc::new(Executor { runtime: Handle::current(), _owner: table.clone() });
     let entries = DefaultJsonHandler::new(Arc::clone(&store), Arc::clone(&executor));
     let usual = DefaultEngineBuilder::new(store).with_task_executor(executor).with_buffer_size(OPEN_FILES);
     Arc::new(FrugalEngine {
@@ -51,30 +49,31 @@ pub(super) fn engine_over(store: Arc<dyn ObjectStore>, table: &Location) -> Arc<
 
 /// delta-rs reads ahead on threads that outlive a failed call, and those panic if the runtime ends. So they keep it.
 struct Executor {
-    tasks: TokioMultiThreadExecutor,
-    _runtime_of: Location,
+    runtime: Handle,
+    _owner: Location,
 }
 
 impl TaskExecutor for Executor {
     type Guard<'a> = EnterGuard<'a>;
 
+    /// On this thread. The kernel waits for every small read, and a trip to another thread costs more than a local one.
     fn block_on<T: Future<Output: Send + 'static> + Send + 'static>(&self, task: T) -> T::Output {
-        self.tasks.block_on(task)
+        block_in_place(|| self.runtime.block_on(task))
     }
 
     fn spawn<F: Future<Output = ()> + Send + 'static>(&self, task: F) {
-        self.tasks.spawn(task);
+        self.runtime.spawn(task);
     }
 
     fn spawn_blocking<T: FnOnce() -> R + Send + 'static, R: Send + 'static>(
         &self,
         task: T,
     ) -> BoxFuture<'_, delta_kernel::DeltaResult<R>> {
-        self.tasks.spawn_blocking(task)
+        Box::pin(self.runtime.spawn_blocking(task).map_err(delta_kernel::Error::join_failure))
     }
 
     fn enter(&self) -> EnterGuard<'_> {
-        self.tasks.enter()
+        self.runtime.enter()
     }
 }
 

@@ -29,6 +29,9 @@ pub trait Snapshot: Send + Sync {
     /// The note of the [`rewrite`](Self::rewrite) that gave it its rows, unless something else has changed them since.
     fn note(&self) -> Result<Option<String>>;
 
+    /// Makes this version durable, if its writer died before it could.
+    fn settle(&self) -> Result<()>;
+
     /// Writes the files of the next version, which no reader sees yet.
     fn rewrite(&self, session: &Session, rewrite: Rewrite) -> Result<Commit>;
 }

@@ -129,9 +129,11 @@ impl<'a> Refresh<'a> {
             && self.varies(&plan)?.is_none()
             && (is_current || self.is_only_moved(note.as_ref())?)
         {
+            // It writes nothing, yet vouches for the last refresh.
+            target.iter().filter(|_| !self.is_rehearsal).try_for_each(|target| target.settle())?;
             return Ok((Technique::NoOp, "its sources have not changed".to_owned()));
         }
-        if let Err(error) = self.in_pieces(&plan, target.clone()) {
+        if let Err(error) = self.in_pieces(&plan, target.clone(), note) {
             if self.is_final(&error) || self.stages.is_empty() {
                 return Err(error);
             }
@@ -177,11 +179,16 @@ impl<'a> Refresh<'a> {
         Ok(true)
     }
 
-    fn in_pieces(&mut self, plan: &LogicalPlan, target: Option<Arc<dyn Snapshot>>) -> Result<()> {
+    fn in_pieces(
+        &mut self,
+        plan: &LogicalPlan,
+        target: Option<Arc<dyn Snapshot>>,
+        note: Option<Note>,
+    ) -> Result<()> {
         let (plan, region) = self.staged(&stages::without_sort(plan)?)?;
         let names = self.view.gate.schema().fields().iter().map(|field| field.name().clone()).collect_vec();
         let method = region.and_then(|region| region.over(&plan, &names)).map_or(Method::Rows, Method::Keyed);
-        self.take(&self.last_step(plan, method, target)?).map(drop)
+        self.take(&self.last_step(plan, method, target)?, note).map(drop)
     }
 
     fn last_step(

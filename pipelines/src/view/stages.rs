@@ -147,7 +147,7 @@ impl Refresh<'_> {
         };
         let names = structure.columns.iter().map(|column| column.name.clone()).collect();
         let step = Step { plan, names, method, target, structure, is_last: false };
-        let count = self.take(&step)?.filter(|_| !self.is_rehearsal);
+        let count = self.take(&step, Note::of(step.target.as_deref())?)?.filter(|_| !self.is_rehearsal);
         let snapshot = if count.is_some() { open()? } else { step.target };
         if count.is_some() && Note::of(snapshot.as_deref())?.is_none_or(|note| note.sources != self.sources) {
             return Err(Error::new(

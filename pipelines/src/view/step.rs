@@ -6,8 +6,7 @@ use arrow::array::RecordBatch;
 use datafusion::logical_expr::LogicalPlan;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tailrace_engine::connector::Background;
-use tailrace_engine::datasets::{Removal, Rewrite, Snapshot, tables_of};
+use tailrace_engine::datasets::{Difference, Removal, Rewrite, Snapshot, tables_of};
 use tailrace_engine::{Error, Result};
 use tailrace_sql::Relation;
 use tailrace_sql::catalog::Structure;
@@ -77,10 +76,9 @@ impl Step {
 }
 
 impl Refresh<'_> {
-    /// Gives the number of the refresh, unless it had nothing to do.
-    pub(super) fn take(&mut self, step: &Step) -> Result<Option<u64>> {
-        let (tables, note) = (tables_of(step.input())?, Note::of(step.target.as_deref())?);
-        let _listing = self.list_files_ahead(step)?;
+    /// Gives the number of the refresh, unless it had nothing to do. `note` is that of the step's table.
+    pub(super) fn take(&mut self, step: &Step, note: Option<Note>) -> Result<Option<u64>> {
+        let tables = tables_of(step.input())?;
         let inputs = Vec::from_iter(
             tables.iter().map(|it| self.inputs.iter().find(|input| Arc::ptr_eq(&input.table, it))),
         );
@@ -114,17 +112,6 @@ impl Refresh<'_> {
         self.recompute(step, ids, count).map(|()| Some(count))
     }
 
-    /// Its commit needs its table's files, which the session remembers. A failure here will come again then.
-    fn list_files_ahead(&self, step: &Step) -> Result<Option<Background<()>>> {
-        let Some((target, (_, folders))) =
-            step.target.as_ref().zip(self.view.table).filter(|_| !self.is_rehearsal)
-        else {
-            return Ok(None);
-        };
-        let rows = target.rows();
-        Ok(Some(folders.stages()?.write_in_background(move || drop(rows.stored_bytes()))))
-    }
-
     /// How the inputs have changed, or else the reason to recompute.
     fn differences(
         &self,
@@ -142,20 +129,21 @@ impl Refresh<'_> {
             Ok(earlier) => earlier,
             Err(reason) => return Ok(Err(reason.to_owned())),
         };
+        let since =
+            |(input, id): (&&Input, String)| input.snapshot.as_ref().map_or(Ok(None), |it| it.since(&id));
+        let Some(by_files) = inputs.iter().zip(earlier).map(since).collect::<Result<Option<Vec<_>>>>()?
+        else {
+            return Ok(Err(
+                "a source was made anew, or its log no longer reaches back to the last refresh".into()
+            ));
+        };
+        if is_cheaper_anew(inputs, &by_files) {
+            return Ok(
+                Err("so much of a source was rewritten that its changes are larger than it is".into()),
+            );
+        }
         let mut differences = Differences::new();
-        for (input, id) in inputs.iter().zip(earlier) {
-            let Some(difference) = input.snapshot.as_ref().map(|it| it.since(&id)).transpose()?.flatten()
-            else {
-                return Ok(Err(
-                    "a source was made anew, or its log no longer reaches back to the last refresh".into(),
-                ));
-            };
-            let (changed, all) = difference.changed_and_all_bytes;
-            if changed > all.max(SMALL_BYTES) {
-                return Ok(Err(
-                    "so much of a source was rewritten that its changes are larger than it is".into()
-                ));
-            }
+        for (input, difference) in inputs.iter().zip(by_files) {
             let difference = netted(difference, Room::of(self.caller))?;
             if difference.added.is_some() || difference.removed.is_some() {
                 differences.push((Arc::clone(&input.table), difference));
@@ -239,4 +227,13 @@ impl Refresh<'_> {
     pub(super) fn held(&self, rows: Relation) -> Result<Relation> {
         Ok(self.caller.session().create_data_frame(rows.schema(), self.collect(rows)?)?.into_relation())
     }
+}
+
+/// A small source is traced even if it was all rewritten, since what it is joined to may be large. A step that reads
+/// nothing but rewritten stages has no such thing to spare.
+fn is_cheaper_anew(inputs: &[&Input], differences: &[Difference]) -> bool {
+    let sizes = || differences.iter().map(|difference| difference.changed_and_all_bytes);
+    let is_over_stages = !inputs.is_empty() && inputs.iter().all(|input| input.is_stage);
+    sizes().any(|(changed, all)| changed > all.max(SMALL_BYTES))
+        || (is_over_stages && sizes().all(|(changed, all)| changed > all))
 }
