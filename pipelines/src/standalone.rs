@@ -13,7 +13,7 @@ use crate::expectations::Judged;
 use crate::folders::Folders;
 use crate::graph::{Graph, columns};
 use crate::update::{self, Stopper, Update};
-use crate::view::View;
+use crate::view::{View, with_logs_read_ahead};
 use crate::{events, timetable};
 
 /// Runs a session's statements about datasets.
@@ -23,11 +23,7 @@ impl Datasets for Statements {
     fn run(&self, caller: Caller<'_>, statement: DatasetStatement) -> Result<DataFrame> {
         match statement {
             DatasetStatement::Create(dataset, text) => create(caller, *dataset, text),
-            DatasetStatement::Refresh { name, is_full } => {
-                let (graph, update) = (stored(caller, &find(caller, &name)?)?, Update::default());
-                let own = graph.nodes[0].name.to_string();
-                update::run(graph, &if is_full { update.full_refresh([own.as_str()]) } else { update })
-            }
+            DatasetStatement::Refresh { name, is_full } => refresh(caller, &find(caller, &name)?, is_full),
             DatasetStatement::Reschedule(name, given) => given
                 .iter()
                 .try_for_each(timetable::check)
@@ -78,6 +74,16 @@ fn create(caller: Caller<'_>, dataset: NewDataset, text: String) -> Result<()> {
             }));
         }
     })
+}
+
+fn refresh(caller: Caller<'_>, kept: &Kept, is_full: bool) -> Result<()> {
+    let (graph, update) = (stored(caller, kept)?, Update::default());
+    let (own, kind) = (graph.nodes[0].name.to_string(), graph.nodes[0].kind);
+    let run = || update::run(graph, &if is_full { update.full_refresh([own.as_str()]) } else { update });
+    match kind {
+        DatasetKind::MaterializedView => with_logs_read_ahead(caller, &kept.definition, run),
+        _ => run(),
+    }
 }
 
 fn find(caller: Caller<'_>, name: &Name) -> Result<Kept> {

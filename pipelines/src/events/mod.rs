@@ -39,8 +39,14 @@ pub enum EventKind {
     State(State),
     /// A flow has committed a batch, or a materialized view a refresh.
     Rows(Quality),
-    /// A materialized view was refreshed in this way, for this reason.
-    Planned(Technique, String),
+    /// A materialized view was refreshed.
+    #[non_exhaustive]
+    Planned {
+        /// In which way.
+        technique: Technique,
+        /// Why in that way, as a sentence for people.
+        reason: String,
+    },
     /// A full refresh has emptied a streaming table.
     Reset,
     /// Something that may not be meant.
@@ -166,7 +172,7 @@ impl Event {
                 });
                 ("flow_progress", details)
             }
-            (EventKind::Planned(technique, reason), ..) => {
+            (EventKind::Planned { technique, reason }, ..) => {
                 ("planning_information", json!({"technique": technique.to_string(), "reason": reason}))
             }
             (EventKind::Reset, ..) => ("dataset_progress", json!({"status": "RESET"})),
@@ -209,7 +215,7 @@ impl fmt::Display for Event {
             EventKind::Rows(it) => {
                 write!(f, " wrote {} rows, and dropped {}", it.rows_written, it.rows_dropped)
             }
-            EventKind::Planned(technique, reason) => write!(f, " is refreshed as {technique}: {reason}"),
+            EventKind::Planned { technique, reason } => write!(f, " is refreshed as {technique}: {reason}"),
             EventKind::Reset => f.write_str(" is emptied for a full refresh"),
             EventKind::Warning(text) => write!(f, ": {text}"),
         }

@@ -158,7 +158,7 @@ impl Run<'_> {
         };
         let (technique, reason) = view.refresh(is_full)?;
         if technique != Technique::NoOp || !self.is_caught_up() {
-            self.announce(index, None, EventKind::Planned(technique, reason));
+            self.announce(index, None, EventKind::Planned { technique, reason });
         }
         if technique != Technique::NoOp && node.changes().is_none() {
             self.announce(index, Some(&node.flows[0].name), EventKind::Rows(gate.take_quality()));

@@ -128,42 +128,55 @@ impl Groups {
         ))?)
     }
 
+    /// `changed_bytes` is the size of what `parts` read of the inputs' changes.
     pub(super) fn changes(
         &self,
         refresh: &Refresh<'_>,
         step: &Step,
         parts: &Parts,
+        changed_bytes: u64,
     ) -> Result<(Removal, Option<Relation>)> {
         let signed = |rows: Relation, sign: i32| rows.with_column("_sign", expr(&sign.to_string()));
         let sides = [(&parts.added, 1), (&parts.removed, -1)]
             .into_iter()
             .filter_map(|(rows, sign)| Some((rows.clone()?, sign)));
         let sides = sides.map(|(rows, sign)| Ok::<_, Error>(signed(self.partial(refresh, rows)?, sign)?));
-        let Some(changes) = sides.reduce(|first, second| Ok(first?.union(&second?)?)).transpose()? else {
+        let Some(mut changes) = sides.reduce(|first, second| Ok(first?.union(&second?)?)).transpose()? else {
             return Ok((Removal::Every(Vec::new()), None));
         };
-        let changes = refresh.held(changes)?;
         let table = step.target.as_ref().ok_or_else(|| Error::invalid("it has no partial results"))?.rows();
-        let stored = refresh.caller.session().read().from_table(table)?.into_relation();
-        let keys = &parts::fields(stored.plan())[..self.keys.len()];
-        let stored = refresh.named(having_keys(stored.plan(), keys, &changes)?, &step.names)?;
+        // Picking out the touched groups pays only if there is more of the groups than of the changes.
+        let picks = !self.keys.is_empty() && table.stored_bytes()?.is_none_or(|bytes| bytes > changed_bytes);
+        let mut stored = refresh.caller.session().read().from_table(table)?.into_relation();
+        if picks {
+            changes = refresh.held(changes)?;
+            let keys = &parts::fields(stored.plan())[..self.keys.len()];
+            stored = refresh.named(having_keys(stored.plan(), keys, &changes)?, &step.names)?;
+        }
 
-        let merged = changes
+        let mut merged = changes
             .union(&signed(stored, 0)?)?
             .aggregate(exprs(self.key_names()), exprs(self.merges(step)?))?;
-        let merged = refresh.held(merged)?;
+        if picks || parts.removed.is_some() {
+            merged = refresh.held(merged)?;
+        }
+        let removal = match picks {
+            true => Removal::Every(refresh.collect(merged.select_at(&(0..self.keys.len()).collect_vec())?)?),
+            false => Removal::All(step.structure.clone()),
+        };
+        Ok((removal, Some(self.to_store(refresh, &merged, parts)?)))
+    }
+
+    /// The merged groups that still have rows. Those that merging has left in doubt are worked out again.
+    fn to_store(&self, refresh: &Refresh<'_>, merged: &Relation, parts: &Parts) -> Result<Relation> {
         // With no keys there is always one group, even of no rows.
         let alive = merged.filter(expr(if self.keys.is_empty() { "true" } else { "_rows > 0" }))?;
-        let mut rows = alive.filter(expr("NOT _is_stale"))?.drop_columns(&["_is_stale"])?;
+        let rows = alive.filter(expr("NOT _is_stale"))?.drop_columns(&["_is_stale"])?;
         let stale = alive.filter(expr("_is_stale"))?;
-        if parts.removed.is_some() && refresh.caller.frame(stale.clone()).count()? > 0 {
-            rows = rows.union(&self.partial(refresh, having_keys(&self.input, &self.keys, &stale)?)?)?;
+        if parts.removed.is_none() || refresh.caller.frame(stale.clone()).count()? == 0 {
+            return Ok(rows);
         }
-        let removal = match self.keys.len() {
-            0 => Removal::All(step.structure.clone()),
-            keys => Removal::Every(refresh.collect(merged.select_at(&(0..keys).collect_vec())?)?),
-        };
-        Ok((removal, Some(rows)))
+        Ok(rows.union(&self.partial(refresh, having_keys(&self.input, &self.keys, &stale)?)?)?)
     }
 
     /// Over the stored, the added and the removed partial result of a group, whose `_sign` is 0, 1 and -1.

@@ -6,6 +6,7 @@
 //!
 //! Whatever goes wrong on the incremental way, the recompute is still right, so that is what happens then.
 
+mod ahead;
 mod groups;
 mod keys;
 mod netting;
@@ -28,6 +29,7 @@ use tailrace_sql::Relation;
 use tailrace_sql::catalog::Structure;
 use tailrace_sql::types::schema_ddl;
 
+pub(crate) use ahead::with_logs_read_ahead;
 use step::{Method, Note, Step};
 
 use crate::events::Technique;

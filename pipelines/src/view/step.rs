@@ -161,7 +161,7 @@ impl Refresh<'_> {
             _ if differences.is_empty() => (Removal::Every(Vec::new()), None),
             Method::Rows => self.signed_rows(step, parts)?,
             Method::Keyed(keyed) => keyed.changes(self, step, &parts)?,
-            Method::Groups(groups) => groups.changes(self, step, &parts)?,
+            Method::Groups(groups) => groups.changes(self, step, &parts, changed_bytes(differences)?)?,
         };
         let rows = rows.map_or_else(|| Ok::<_, Error>(self.whole(step)?.limit(0)?), Ok)?;
         self.commit(step, removal, rows, ids, count)
@@ -236,4 +236,9 @@ fn is_cheaper_anew(inputs: &[&Input], differences: &[Difference]) -> bool {
     let is_over_stages = !inputs.is_empty() && inputs.iter().all(|input| input.is_stage);
     sizes().any(|(changed, all)| changed > all.max(SMALL_BYTES))
         || (is_over_stages && sizes().all(|(changed, all)| changed > all))
+}
+
+fn changed_bytes(differences: &Differences) -> Result<u64> {
+    let tables = differences.iter().flat_map(|(_, it)| it.added.iter().chain(&it.removed));
+    tables.map(|table| Ok(table.stored_bytes()?.unwrap_or_default())).sum()
 }

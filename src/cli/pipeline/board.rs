@@ -77,7 +77,7 @@ impl Line {
             // One flow's end is not the dataset's.
             EventKind::State(State::Completed) if event.flow.is_some() => {}
             EventKind::State(state) => self.state = word(state),
-            EventKind::Planned(technique, _) => self.technique = Some(*technique),
+            EventKind::Planned { technique, .. } => self.technique = Some(*technique),
             EventKind::Rows(quality) => {
                 (self.written, self.dropped) =
                     (self.written + quality.rows_written, self.dropped + quality.rows_dropped);

@@ -116,7 +116,7 @@ fn updates(described: Vec<(Pipeline, Update)>, trial: &Trial, checks: bool) -> R
             let after_batch = Arc::clone(&after_batch);
             let update = update.on_event(move |event| match &event.kind {
                 EventKind::Rows(quality) => after_batch(quality.rows_written + quality.rows_dropped),
-                EventKind::Reset | EventKind::Planned(..) => after_batch(0),
+                EventKind::Reset | EventKind::Planned { .. } => after_batch(0),
                 _ => {}
             });
             pipeline.run(&session, &update).and_then(|()| note(index + 1).map_err(no_room))?;

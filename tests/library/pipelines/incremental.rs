@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use tailrace::pipeline::{Technique, Update};
+use tailrace::pipeline::{EventKind, Technique, Update};
 use tailrace::testing::FaultyStore;
 use tailrace_checkpoint::faults::Dice;
 
@@ -155,6 +155,47 @@ fn rows_that_an_expectation_dropped_are_not_looked_for_when_they_go() {
         (it.refresh(&pipeline).planned("v").0, it.admin.shown("TABLE v")),
         (Technique::Incremental, "2, 7".into())
     );
+}
+
+#[test]
+fn a_view_is_written_anew_from_rewritten_groups_unless_it_also_reads_a_source() {
+    let it = Warehouse::after("CREATE TABLE t AS SELECT id AS k FROM range(5); CREATE TABLE u AS TABLE t");
+    let groups = "SELECT k, count(*) AS n FROM t GROUP BY k";
+    let pipeline = it.pipeline(&format!(
+        "CREATE MATERIALIZED VIEW alone AS {groups};
+         CREATE MATERIALIZED VIEW joined AS SELECT * FROM ({groups}) JOIN u USING (k)"
+    ));
+    it.refresh(&pipeline);
+    it.admin.run("INSERT INTO t VALUES (0)");
+    let ran = it.refresh(&pipeline);
+    for (view, expected) in [("alone", 5), ("joined", 1)] {
+        let mut own = ran.events.iter().filter(|event| event.dataset.as_deref() == Some(view));
+        let written = own.find_map(|event| match &event.kind {
+            EventKind::Rows(quality) => Some(quality.rows_written),
+            _ => None,
+        });
+        assert_eq!((ran.planned(view).0, written), (Technique::Incremental, Some(expected)), "{view}");
+        assert_eq!(it.admin.shown(&format!("TABLE {view}")), "0 2, 1 1, 2 1, 3 1, 4 1");
+    }
+}
+
+#[test]
+fn groups_take_changes_that_are_smaller_than_they_are_and_changes_that_are_larger() {
+    let query = "SELECT k, count(*) AS n, min(v) AS least, sum(v / 2) AS half FROM t GROUP BY k";
+    let rows = |from: u32, to: u32| format!("SELECT id % 500 AS k, hash(id) AS v FROM range({from}, {to})");
+    let it = Warehouse::after(&format!("CREATE TABLE t AS {}", rows(0, 1000)));
+    let pipeline = it.pipeline(&format!("CREATE MATERIALIZED VIEW v AS {query}"));
+    it.refresh(&pipeline);
+    for change in [
+        format!("INSERT INTO t {}", rows(1000, 1003)),
+        "DELETE FROM t WHERE k = 1 OR (k < 9 AND v < 0)".into(),
+        format!("INSERT INTO t {} WHERE id % 500 > 99", rows(2000, 30000)),
+        "DELETE FROM t WHERE k = 200 OR (k > 50 AND v < 0)".into(),
+    ] {
+        it.admin.run(&change);
+        assert_eq!(it.refresh(&pipeline).planned("v").0, Technique::Incremental, "{change}");
+        assert_eq!(it.admin.shown("TABLE v"), it.admin.shown(query), "{change}");
+    }
 }
 
 #[test]

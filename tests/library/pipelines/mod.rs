@@ -48,8 +48,9 @@ impl Ran {
     #[track_caller]
     fn planned(&self, dataset: &str) -> (Technique, &str) {
         let mut own = self.events.iter().filter(|event| event.dataset.as_deref() == Some(dataset));
-        own.find_map(|event| {
-            if let EventKind::Planned(how, why) = &event.kind { Some((*how, why.as_str())) } else { None }
+        own.find_map(|event| match &event.kind {
+            EventKind::Planned { technique, reason, .. } => Some((*technique, reason.as_str())),
+            _ => None,
         })
         .unwrap()
     }

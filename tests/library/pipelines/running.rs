@@ -122,7 +122,7 @@ fn a_continuous_update_follows_its_source_and_keeps_others_out() {
     );
     let (refreshed, refreshes) = channel();
     let update = Update::default().continuous().on_event(move |event| {
-        if matches!(event.kind, EventKind::Planned(..)) {
+        if matches!(event.kind, EventKind::Planned { .. }) {
             let _ = refreshed.send(());
         }
     });
