@@ -153,6 +153,10 @@ dlt.apply_changes(target="history", source="changes", keys=["id"], sequence_by="
             "import dlt\n@dlt.table\ndef t(): return dlt.read('u')\n@dlt.table\ndef u(): return dlt.read('t')",
             ["cycle"],
         ),
+        (
+            "import dlt\n@dlt.table\ndef t(): return spark.range(dlt.read('good').count())",
+            ["line 3", "`good` has no rows while its pipeline is planned"],
+        ),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(project, text, words):

@@ -8,7 +8,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tailrace_engine::catalog::Caller;
-use tailrace_engine::connector::Table;
+use tailrace_engine::connector::{Split, Table};
 use tailrace_engine::datasets::{Kept, Overlaid, Overlay, Reading, change_columns};
 use tailrace_engine::{DataFrame, Error, ErrorKind, Result};
 use tailrace_sql::catalog::{Name, Structure};
@@ -294,6 +294,14 @@ impl Table for StandIn {
 
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
+    }
+
+    fn read(&self, _: &[usize]) -> Result<Vec<Split>> {
+        Err(Error::invalid(format!(
+            "`{}` has no rows while its pipeline is planned; a dataset's function should only build its DataFrame, \
+             so use a join in place of an action such as count() or collect()",
+            self.name
+        )))
     }
 }
 
